@@ -1,14 +1,10 @@
 package admin
 
-import (
-	"context"
-	"time"
+import "github.com/webhookgate/caddy-webhookgate/internal/store"
 
-	"github.com/webhookgate/caddy-webhookgate/internal/store"
-)
-
-// countTime bounds a count that has to read the events.
-const countTime = 300 * time.Millisecond
+// A total goes with each page of a list, so a count that has to read the events stops at countedEvents, or
+// once it has read countedRows in search of them.
+const countedEvents, countedRows = 4 * DefaultLimit, 4 * scanPage
 
 // Total is how many rows a list has.
 type Total struct {
@@ -17,33 +13,35 @@ type Total struct {
 	More bool `json:"more,omitempty"`
 }
 
-// Count counts the rows that [Service.Events] would list. It is always exact for all the pending or all the dead
-// events of a gate or a queue, whose numbers the store keeps.
-func (s *Service) Count(ctx context.Context, filter Filter) (total Total, err error) {
-	if filter == (Filter{Gate: filter.Gate, Queue: filter.Queue, State: filter.State}) && (filter.State == store.Pending.String() || filter.State == store.Dead.String()) {
-		return s.countBacklogs(filter)
-	}
-	for req, began := (EventsRequest{Filter: filter, Limit: MaxLimit}), time.Now(); ; {
-		page, err := s.Events(ctx, req)
-		total.Count, total.More, req.Cursor = total.Count+len(page.Events), page.Next != "", page.Next
-		if err != nil || !total.More || time.Since(began) > countTime {
-			return total, err
+// Count counts the rows that [Service.Events] would list, at a cost that does not grow with the store. It is
+// always exact for all the pending or all the dead events of a gate or a queue, whose numbers the store keeps.
+func (s *Service) Count(filter Filter) (Total, error) {
+	if filter == (Filter{Gate: filter.Gate, Queue: filter.Queue, State: filter.State}) {
+		if stored, err := s.countStored(filter); err != nil || !stored.More || stored.Count > countedEvents {
+			return stored, err
 		}
 	}
+	page, err := s.listPage(EventsRequest{Filter: filter}, countedEvents, countedRows)
+	return Total{Count: len(page.Events), More: page.Next != ""}, err
 }
 
-func (s *Service) countBacklogs(filter Filter) (total Total, err error) {
+// countStored adds up the store's own numbers. They are a lower bound if the history can add to the list.
+func (s *Service) countStored(filter Filter) (Total, error) {
+	states, needsHistory, err := filter.listedStates()
+	if err != nil {
+		return Total{}, err
+	}
+	total := Total{More: needsHistory}
 	gates, err := s.known(filter.Gate, filter.Queue)
 	for _, gate := range gates {
 		for _, q := range gate.Queues {
 			backlog, err := s.Store.Gate(gate.Name).Backlog(q.Name)
 			if err != nil {
-				return total, err
+				return Total{}, err
 			}
-			if filter.State == store.Dead.String() {
-				total.Count += int(backlog.Dead)
-			} else {
-				total.Count += int(backlog.Pending)
+			counts := [...]int64{store.Pending: backlog.Pending, store.Dead: backlog.Dead, store.Delivered: backlog.Delivered}
+			for _, state := range states {
+				total.Count += int(counts[state])
 			}
 		}
 	}

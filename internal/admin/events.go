@@ -81,6 +81,11 @@ func (s *Service) Events(_ context.Context, req EventsRequest) (EventPage, error
 	if limit < 1 || limit > MaxLimit {
 		return EventPage{}, fail(BadRequest, "limit must be from 1 to %d", MaxLimit)
 	}
+	return s.listPage(req, limit, scanRows)
+}
+
+// listPage stops at limit events, or once it has read mostRead rows in search of them.
+func (s *Service) listPage(req EventsRequest, limit, mostRead int) (EventPage, error) {
 	list, err := s.openListing(req, limit+1)
 	if err != nil {
 		return EventPage{}, err
@@ -94,7 +99,7 @@ func (s *Service) Events(_ context.Context, req EventsRequest) (EventPage, error
 		if !found {
 			break
 		}
-		if len(page.Events) == limit || scanIsOver(read, began) {
+		if len(page.Events) == limit || read >= mostRead || scanIsOver(read, began) {
 			page.Next = list.cursor()
 			break
 		}

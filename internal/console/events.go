@@ -53,7 +53,9 @@ func (v *visit) events() error {
 	if page.EventPage, err = v.search(q); err == nil {
 		page.Total.Count = len(page.Events)
 		if q.Cursor != "" || page.Next != "" {
-			page.Total, err = v.service.Count(v.ctx, q.Filter)
+			page.Total, err = v.service.Count(q.Filter)
+			// The search for this page may have read further than the count.
+			page.Total.Count = max(page.Total.Count, len(page.Events))
 		}
 	}
 	if err != nil {
