@@ -62,6 +62,7 @@ func TestBackupThatFailsHalfWaySaysWhyAndSavesNothing(t *testing.T) {
 }
 
 func TestRestoreStopsWhenAReloadChangesTheStore(t *testing.T) {
+	t.Parallel()
 	from, first, second, path := newBulkRig(t), newBulkRig(t), newBulkRig(t), filepath.Join(t.TempDir(), "backup")
 	from.fill()
 	if err := from.save(path); err != nil {

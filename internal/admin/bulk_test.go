@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -58,6 +59,21 @@ func (r *bulkRig) add(gate, kind string, ids ...string) {
 	}
 }
 
+// addMany gives a gate's default queue events that are numbered from 0, in no order. They share syncs, and so
+// take a fraction of the time that add would.
+func (r *bulkRig) addMany(gate, kind string, count int) {
+	var adding sync.WaitGroup
+	for i := range count {
+		adding.Go(func() {
+			event := &store.Event{Summary: store.Summary{Key: store.Key{ID: strconv.Itoa(i)}, Type: kind, Received: time.Now()}}
+			if _, err := queue.Admit(r.Store.Gate(gate), event, []*queue.Policy{idleQueue(store.DefaultQueue).Policy}); err != nil {
+				r.t.Error(err)
+			}
+		})
+	}
+	adding.Wait()
+}
+
 func (r *bulkRig) list(gate string) []store.Entry {
 	r.t.Helper()
 	entries, err := r.Store.Gate(gate).List(store.Page{Queue: store.DefaultQueue, State: store.Pending, Limit: MaxLimit})
@@ -93,9 +109,7 @@ func TestABulkDropTakesItsMatchesInBatchesAndSparesLaterArrivals(t *testing.T) {
 	r := newBulkRig(t)
 	r.add("a", "keep", "kept")
 	r.add("b", "junk", "other")
-	for i := range batchSize + 3 {
-		r.add("a", "junk", strconv.Itoa(i))
-	}
+	r.addMany("a", "junk", batchSize+3)
 	req := ActionRequest{Filter: Filter{Gate: "a", State: "pending", Type: "junk"}, DryRun: true}
 	counted := r.repeat(r.Drop, req)
 	if counted.Done != batchSize+3 || len(counted.Sample) != sampleSize || len(r.changes) != 0 {
@@ -181,9 +195,7 @@ func TestAnUnclearBulkActionChangesNothing(t *testing.T) {
 
 func TestRepeatReportsWhatWasDoneBeforeAStepFailed(t *testing.T) {
 	r := newBulkRig(t)
-	for i := range batchSize + 1 {
-		r.add("a", "", strconv.Itoa(i))
-	}
+	r.addMany("a", "", batchSize+1)
 	total, err := Repeat(t.Context(), r.Replay, ActionRequest{Filter: Filter{Gate: "a", State: "pending"}}, func(_, _ Progress) bool {
 		// A reload removes the gate, which then has no queue to replay to, so the next step is refused.
 		r.Gates = r.Gates[1:]

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/history"
@@ -24,56 +25,54 @@ func (r *bulkRig) addAbout(gate string, key store.Key, subject string) {
 }
 
 func TestEraseKeepsToItsTenantAndSubject(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for seconds")
-	}
 	t.Parallel()
-	r := newBulkRig(t)
-	r.Gates[0].Tenants, r.Gates[0].Remember = true, time.Hour
-	for i := range batchSize + 1 {
-		r.addAbout("a", store.Key{Tenant: "acme", ID: strconv.Itoa(i)}, "cus_1")
-	}
-	r.addAbout("a", store.Key{Tenant: "other", ID: "0"}, "cus_1")
-	r.addAbout("a", store.Key{Tenant: "acme", ID: "longer"}, "cus_10")
-	r.addAbout("a", store.Key{Tenant: "acme", ID: "none"}, "")
+	synctest.Test(t, func(t *testing.T) {
+		r := newBulkRig(t)
+		r.Gates[0].Tenants, r.Gates[0].Remember = true, time.Hour
+		for i := range batchSize + 1 {
+			r.addAbout("a", store.Key{Tenant: "acme", ID: strconv.Itoa(i)}, "cus_1")
+		}
+		r.addAbout("a", store.Key{Tenant: "other", ID: "0"}, "cus_1")
+		r.addAbout("a", store.Key{Tenant: "acme", ID: "longer"}, "cus_10")
+		r.addAbout("a", store.Key{Tenant: "acme", ID: "none"}, "")
 
-	if _, err := r.Erase(t.Context(), EraseRequest{ID: "0", Undelivered: true}); err == nil || AsError(err).Code != Ambiguous {
-		t.Errorf("erasing an id that two tenants have: %v", err)
-	}
-	erased, err := r.Erase(t.Context(), EraseRequest{Tenant: "acme", Subject: " cus_1\n", Undelivered: true})
-	if err != nil || erased.Done != batchSize+1 || erased.NoSubject != 1 || len(erased.Skipped) > 0 || len(r.list("a")) != 3 {
-		t.Errorf("erased %+v, %v, which leaves %d", erased, err, len(r.list("a")))
-	}
-	if until, _ := r.Store.Gate("a").Remembered(store.Key{Tenant: "acme", ID: "0"}); time.Until(until) < time.Hour/2 {
-		t.Errorf("the id is remembered until %v", until)
-	}
-	if want := []Change{{Action: "erase", Gate: "a", Tenant: "acme", Events: batchSize + 1}}; fmt.Sprint(r.changes) != fmt.Sprint(want) {
-		t.Errorf("audit = %+v", r.changes)
-	}
+		if _, err := r.Erase(t.Context(), EraseRequest{ID: "0", Undelivered: true}); err == nil || AsError(err).Code != Ambiguous {
+			t.Errorf("erasing an id that two tenants have: %v", err)
+		}
+		erased, err := r.Erase(t.Context(), EraseRequest{Tenant: "acme", Subject: " cus_1\n", Undelivered: true})
+		if err != nil || erased.Done != batchSize+1 || erased.NoSubject != 1 || len(erased.Skipped) > 0 || len(r.list("a")) != 3 {
+			t.Errorf("erased %+v, %v, which leaves %d", erased, err, len(r.list("a")))
+		}
+		if until, _ := r.Store.Gate("a").Remembered(store.Key{Tenant: "acme", ID: "0"}); time.Until(until) < time.Hour/2 {
+			t.Errorf("the id is remembered until %v", until)
+		}
+		if want := []Change{{Action: "erase", Gate: "a", Tenant: "acme", Events: batchSize + 1}}; fmt.Sprint(r.changes) != fmt.Sprint(want) {
+			t.Errorf("audit = %+v", r.changes)
+		}
+	})
 }
 
 func TestEraseReachesAnotherNodesUnwrittenNotesOfARemovedGate(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for seconds")
-	}
 	t.Parallel()
-	for _, req := range []EraseRequest{{Subject: "cus_1"}, {ID: "delivery"}} {
-		r := newBulkRig(t)
-		node := history.New(r.Store.Gate("gone"))
-		node.Add(history.Note{
-			Kind: history.Arrival, At: store.SeqAt(time.Now()), Key: store.Key{Tenant: "acme", ID: "evt"}, DeliveryID: "delivery", Subject: "cus_1", Outcome: outcome.Failed,
-		})
-		if erased, err := r.Erase(t.Context(), req); err != nil || erased.Done != 1 {
-			t.Errorf("%+v erased %+v, %v", req, erased, err)
+	synctest.Test(t, func(t *testing.T) {
+		for _, req := range []EraseRequest{{Subject: "cus_1"}, {ID: "delivery"}} {
+			r := newBulkRig(t)
+			node := history.New(r.Store.Gate("gone"))
+			node.Add(history.Note{
+				Kind: history.Arrival, At: store.SeqAt(time.Now()), Key: store.Key{Tenant: "acme", ID: "evt"}, DeliveryID: "delivery", Subject: "cus_1", Outcome: outcome.Failed,
+			})
+			if erased, err := r.Erase(t.Context(), req); err != nil || erased.Done != 1 {
+				t.Errorf("%+v erased %+v, %v", req, erased, err)
+			}
+			view, err := node.View()
+			if err = errors.Join(err, node.Close()); err != nil {
+				t.Fatal(err)
+			}
+			if keys, err := view.Keys(history.Filter{}); len(keys) > 0 || err != nil {
+				t.Errorf("%+v left %v, %v", req, keys, err)
+			}
 		}
-		view, err := node.View()
-		if err = errors.Join(err, node.Close()); err != nil {
-			t.Fatal(err)
-		}
-		if keys, err := view.Keys(history.Filter{}); len(keys) > 0 || err != nil {
-			t.Errorf("%+v left %v, %v", req, keys, err)
-		}
-	}
+	})
 }
 
 func TestEraseNamesTheRecordedFormOfASubject(t *testing.T) {
@@ -98,24 +97,23 @@ func (fullOfHistory) WriteBlocks(writes []store.BlockWrite) ([]bool, error) {
 }
 
 func TestEraseRemovesRequestsButIsNotDoneWhileNotesAreUnwritten(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for seconds")
-	}
 	t.Parallel()
-	for _, stored := range []int{0, batchSize + 1} {
-		r := newBulkRig(t)
-		for i := range stored {
-			r.addAbout("a", store.Key{ID: strconv.Itoa(i)}, "cus_1")
+	synctest.Test(t, func(t *testing.T) {
+		for _, stored := range []int{0, batchSize + 1} {
+			r := newBulkRig(t)
+			for i := range stored {
+				r.addAbout("a", store.Key{ID: strconv.Itoa(i)}, "cus_1")
+			}
+			full := history.New(fullOfHistory{r.Store.Gate("a")})
+			r.Gates[0].History = full
+			full.Add(history.Note{Kind: history.Arrival, At: store.SeqAt(time.Now()), Key: store.Key{ID: "inline"}, Subject: "cus_1", Outcome: outcome.Delivered})
+			_, err := r.Erase(t.Context(), EraseRequest{Gate: "a", Subject: "cus_1", Undelivered: true})
+			if left := len(r.list("a")); !errors.Is(err, syscall.ENOSPC) || left > 0 {
+				t.Errorf("the error is %v, and %d of %d events are left", err, left, stored)
+			}
+			_ = full.Close() // it fails too
 		}
-		full := history.New(fullOfHistory{r.Store.Gate("a")})
-		r.Gates[0].History = full
-		full.Add(history.Note{Kind: history.Arrival, At: store.SeqAt(time.Now()), Key: store.Key{ID: "inline"}, Subject: "cus_1", Outcome: outcome.Delivered})
-		_, err := r.Erase(t.Context(), EraseRequest{Gate: "a", Subject: "cus_1", Undelivered: true})
-		if left := len(r.list("a")); !errors.Is(err, syscall.ENOSPC) || left > 0 {
-			t.Errorf("the error is %v, and %d of %d events are left", err, left, stored)
-		}
-		_ = full.Close() // it fails too
-	}
+	})
 }
 
 type unscrubbable struct{ store.Store }
@@ -124,34 +122,35 @@ func (unscrubbable) Scrub() error { return syscall.EIO }
 
 func TestEraseFailsUnlessTheFileIsClearedThoughNothingMatches(t *testing.T) {
 	t.Parallel()
-	r := newBulkRig(t)
-	r.Store = unscrubbable{r.Store}
-	for _, req := range []EraseRequest{{Subject: "cus_1"}, {ID: "unknown"}} {
-		if _, err := r.Erase(t.Context(), req); !errors.Is(err, syscall.EIO) {
-			t.Errorf("%+v: %v", req, err)
+	synctest.Test(t, func(t *testing.T) {
+		r := newBulkRig(t)
+		r.Store = unscrubbable{r.Store}
+		for _, req := range []EraseRequest{{Subject: "cus_1"}, {ID: "unknown"}} {
+			if _, err := r.Erase(t.Context(), req); !errors.Is(err, syscall.EIO) {
+				t.Errorf("%+v: %v", req, err)
+			}
 		}
-	}
+	})
 }
 
 func TestConfirmedEraseTouchesOnlyWhatWasCounted(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for seconds")
-	}
 	t.Parallel()
-	r := newBulkRig(t)
-	erase := func(confirm string) (Erased, error) {
-		return r.Erase(t.Context(), EraseRequest{Subject: "cus_1", Undelivered: true, DryRun: confirm == "", Confirm: confirm})
-	}
-	r.addAbout("a", store.Key{ID: "counted"}, "cus_1")
-	asked, _ := erase("")
-	r.addAbout("a", store.Key{ID: "later"}, "cus_1")
-	if _, err := erase(asked.Confirm); err == nil || AsError(err).Code != Changed || len(r.list("a")) != 2 {
-		t.Errorf("confirming after another arrival: %v", err)
-	}
-	asked, _ = erase("")
-	for _, want := range []int{2, 0} {
-		if erased, err := erase(asked.Confirm); err != nil || erased.Done != want || len(r.list("a")) != 0 {
-			t.Errorf("erased %+v, %v; want %d", erased, err, want)
+	synctest.Test(t, func(t *testing.T) {
+		r := newBulkRig(t)
+		erase := func(confirm string) (Erased, error) {
+			return r.Erase(t.Context(), EraseRequest{Subject: "cus_1", Undelivered: true, DryRun: confirm == "", Confirm: confirm})
 		}
-	}
+		r.addAbout("a", store.Key{ID: "counted"}, "cus_1")
+		asked, _ := erase("")
+		r.addAbout("a", store.Key{ID: "later"}, "cus_1")
+		if _, err := erase(asked.Confirm); err == nil || AsError(err).Code != Changed || len(r.list("a")) != 2 {
+			t.Errorf("confirming after another arrival: %v", err)
+		}
+		asked, _ = erase("")
+		for _, want := range []int{2, 0} {
+			if erased, err := erase(asked.Confirm); err != nil || erased.Done != want || len(r.list("a")) != 0 {
+				t.Errorf("erased %+v, %v; want %d", erased, err, want)
+			}
+		}
+	})
 }
