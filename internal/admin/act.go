@@ -18,6 +18,8 @@ type action struct {
 	target Gate
 	// moves says that the target is not the deliveries' own queue.
 	moves bool
+	// oneByOne says that apply writes each event by itself, which keeps no sender waiting.
+	oneByOne bool
 	// apply takes a policy for each of the target's queues. It may answer for only the first entries,
 	// if it runs out of time or room.
 	apply func(entries []store.Entry, to []*queue.Policy) ([]error, error)
@@ -89,7 +91,7 @@ func (s *Service) moveToGate(source Gate, req ActionRequest) (action, error) {
 	if source.removed {
 		remember = target.Remember
 	}
-	return action{name: "replay", target: target, moves: true, apply: func(entries []store.Entry, to []*queue.Policy) ([]error, error) {
+	return action{name: "replay", target: target, moves: true, oneByOne: true, apply: func(entries []store.Entry, to []*queue.Policy) ([]error, error) {
 		return queue.MoveToGate(s.Store.Gate(source.Name), queue.Destination{Events: target.Intake, Queues: to}, remember, entries)
 	}}, nil
 }

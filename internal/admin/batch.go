@@ -40,7 +40,12 @@ func (s *Service) applyBatch(act action, batch []store.Entry, progress *Progress
 		}
 	}
 
-	results, err := act.apply(batch[:fit], policies)
+	var results []error
+	if apply := func() { results, err = act.apply(batch[:fit], policies) }; act.oneByOne {
+		apply()
+	} else {
+		s.Store.Gate(progress.Gate).Yield(apply)
+	}
 	if err != nil {
 		return 0, err
 	}

@@ -169,8 +169,10 @@ func (b *bulkStep) nextBatch() (batch []store.Entry, reached store.Seq, err erro
 			b.progress.Start = b.at.cursor()
 		}()
 	}
-	page.Before, page.NewestFirst, page.Limit = left.before, false, scanPage
+	// Often every event matches. The step then needs its batch, and one more to tell whether it is the last.
+	page.Before, page.NewestFirst, page.Limit = left.before, false, batchSize+1
 	list, began := b.read(b.req.Gate, page), time.Now()
+	batch = make([]store.Entry, 0, batchSize)
 	for read := 0; ; read++ {
 		if more, err := list.more(); !more {
 			return batch, 0, err

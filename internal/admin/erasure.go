@@ -128,7 +128,9 @@ func (e *erasure) eraseStored(keys []store.Key, req EraseRequest) (map[store.Key
 	if req.DryRun || len(stored) == 0 {
 		return answers, nil
 	}
-	results, err := queue.Erase(kept, stored, req.Undelivered, e.gate.Remember)
+	var results []error
+	var err error
+	kept.Yield(func() { results, err = queue.Erase(kept, stored, req.Undelivered, e.gate.Remember) })
 	for i, result := range results {
 		answers[stored[i][0].Key] = result
 	}

@@ -102,10 +102,15 @@ func (s *sweeper) sweep(state store.State, expiry func(*store.Entry) time.Time, 
 			excess -= entry.Delivery.Size
 			exchange.Steps = append(exchange.Steps, end(entry))
 		}
-		if len(exchange.Steps) > 0 {
-			if _, err := s.events.Exchange(page.Queue, &exchange); err != nil {
-				return time.Time{}, err
-			}
+		write := func() { _, err = s.events.Exchange(page.Queue, &exchange) }
+		// Kept events expire as fast as senders bring new ones, so their sweep cannot afford to yield.
+		if state == store.Dead && len(exchange.Steps) == amendPageSize {
+			s.events.Yield(write)
+		} else if len(exchange.Steps) > 0 {
+			write()
+		}
+		if err != nil {
+			return time.Time{}, err
 		}
 	}
 	return next, nil

@@ -134,6 +134,9 @@ type Events interface {
 	// a full store, so that a queue can always drain. A full disk may leave History as it was, and may have
 	// the steps written in order but not all at once.
 	Exchange(queue string, exchange *Exchange) (*Exchanged, error)
+	// Yield runs one batch of a bulk change. If such batches would keep other writes waiting, the store first
+	// gives those their share of its time. The batch must not call Yield.
+	Yield(batch func())
 
 	// Queues names, in order, each queue that has a pending, dead or delivered delivery.
 	Queues() ([]string, error)

@@ -48,6 +48,7 @@ type Store struct {
 	watch
 	// tidying is held while the file is shrunk or scrubbed.
 	tidying sync.Mutex
+	bulk    bulk
 
 	closing    chan struct{}
 	background sync.WaitGroup

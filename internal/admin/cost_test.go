@@ -1,0 +1,129 @@
+package admin
+
+import (
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/webhookgate/caddy-webhookgate/internal/history"
+	"github.com/webhookgate/caddy-webhookgate/internal/outcome"
+	"github.com/webhookgate/caddy-webhookgate/internal/store"
+)
+
+func (a *countedArchive) Backlog(string) (store.Backlog, error) {
+	return store.Backlog{Dead: int64(a.events)}, nil
+}
+
+func TestACountReadsLittleAndIsExactOrSaysThatItIsNot(t *testing.T) {
+	const many = 1_000_000
+	for _, c := range []struct {
+		events   int
+		filter   Filter
+		want     Total
+		mostRead int
+	}{
+		{many, Filter{}, Total{many, true}, 0},
+		{many, Filter{State: "dead"}, Total{many, false}, 0},
+		{many, Filter{State: "pending"}, Total{0, false}, 0},
+		{many, Filter{Type: "type.*"}, Total{countedEvents, true}, countedEvents + 1},
+		{many, Filter{Type: "type.1000000"}, Total{1, true}, countedRows + scanPage},
+		{countedEvents, Filter{}, Total{countedEvents, false}, countedEvents},
+		{1000, Filter{Type: "type.*0"}, Total{100, false}, 1000},
+	} {
+		// The clock stands still here, so only a bound on the work can end a count.
+		synctest.Test(t, func(t *testing.T) {
+			counted := &countedStore{archive: countedArchive{events: c.events}}
+			got, err := (&Service{Store: counted, Gates: []Gate{{Name: "g"}}}).Count(c.filter)
+			if got != c.want || err != nil || counted.archive.read > c.mostRead {
+				t.Errorf("%+v among %d: counted %+v in %d rows, %v", c.filter, c.events, got, counted.archive.read, err)
+			}
+		})
+	}
+}
+
+// meteredStore counts what is asked of its gates.
+type meteredStore struct {
+	store.Store
+	listed, found int
+	// yielded counts the steps that were made inside Yield, and steps all of them.
+	yielded, steps int
+}
+
+type meteredGate struct {
+	store.Gate
+	meter *meteredStore
+}
+
+func (r *bulkRig) meter() *meteredStore {
+	metered := &meteredStore{Store: r.Store}
+	r.Store = metered
+	return metered
+}
+
+func (s *meteredStore) Gate(name string) store.Gate { return meteredGate{s.Store.Gate(name), s} }
+
+func (g meteredGate) List(page store.Page) ([]store.Entry, error) {
+	rows, err := g.Gate.List(page)
+	g.meter.listed += len(rows)
+	return rows, err
+}
+
+func (g meteredGate) Find(key store.Key) ([]store.Entry, error) {
+	g.meter.found++
+	return g.Gate.Find(key)
+}
+
+func (g meteredGate) Exchange(queue string, exchange *store.Exchange) (*store.Exchanged, error) {
+	g.meter.steps += len(exchange.Steps)
+	return g.Gate.Exchange(queue, exchange)
+}
+
+func (g meteredGate) Yield(batch func()) {
+	before := g.meter.steps
+	g.Gate.Yield(batch)
+	g.meter.yielded += g.meter.steps - before
+}
+
+func TestACountOfALongHistoryLooksUpFewEvents(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newBulkRig(t)
+		node := history.New(r.Store.Gate("a"))
+		for i := range 10 * countedEvents {
+			node.Add(history.Note{Kind: history.Arrival, At: store.SeqAt(time.Now()) + store.Seq(i), Key: store.Key{ID: strconv.Itoa(i)}, Outcome: outcome.Delivered})
+		}
+		if err := node.Close(); err != nil {
+			t.Fatal(err)
+		}
+		metered := r.meter()
+		if got, err := r.Count(Filter{}); got != (Total{countedEvents, true}) || err != nil || metered.found > countedEvents+1 {
+			t.Errorf("counted %+v with %d look-ups, %v", got, metered.found, err)
+		}
+	})
+}
+
+func TestBulkChangesYieldAndReadEachEventOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const events = 2*batchSize + 1
+		r := newBulkRig(t)
+		r.addMany("a", "", events)
+		r.kill("a")
+		r.addAbout("b", store.Key{ID: "erased"}, "cus_1")
+		metered := r.meter()
+		act := func(step Step, state string) Progress {
+			// An action leaves out the events that entered their state after it began, so the clock must move on.
+			time.Sleep(time.Second)
+			return r.repeat(step, ActionRequest{Filter: Filter{Gate: "a", State: state}})
+		}
+		replayed, dropped := act(r.Replay, "dead"), act(r.Drop, "pending")
+		if replayed.Done != events || dropped.Done != events || metered.listed > 2*events+10 {
+			t.Errorf("replayed %d and dropped %d, after reading %d", replayed.Done, dropped.Done, metered.listed)
+		}
+		if _, err := r.Erase(t.Context(), EraseRequest{Subject: "cus_1", Undelivered: true}); err != nil {
+			t.Fatal(err)
+		}
+		if metered.steps <= 2*events || metered.yielded != metered.steps {
+			t.Errorf("%d of %d steps yielded", metered.yielded, metered.steps)
+		}
+	})
+}

@@ -1,0 +1,49 @@
+package bolt
+
+import (
+	"sync"
+	"time"
+)
+
+// The file has one writer at a time. A dead or kept event has its key on a page that it shares with no
+// neighbour, so a batch of a bulk change writes a page for each event, and takes as long as a dozen of the
+// senders' transactions. Left alone, the two would alternate, and senders would get a fraction of their rate.
+const (
+	// othersShare is how many times as long as a batch took the next one waits, while others are writing.
+	othersShare = 2
+	// longestYield bounds that wait, since a batch may have been held up by a stalled disk.
+	longestYield = 2 * time.Second
+	// lull is how long the file must go without a write for the wait to end early.
+	lull = 2 * time.Millisecond
+)
+
+// bulk has the batches of all bulk changes take turns, so that several get no more time than one.
+type bulk struct {
+	sync.Mutex
+	// ended is when the last batch did, and next is when another may start whatever else is being written.
+	ended, next time.Time
+}
+
+// Yield implements [store.Events].
+func (g *gate) Yield(batch func()) {
+	b := &g.store.bulk
+	b.Lock()
+	defer b.Unlock()
+	for time.Now().Before(b.next) && g.store.isWritingSince(b.ended) {
+		time.Sleep(min(lull, time.Until(b.next)))
+	}
+	began := time.Now()
+	batch()
+	b.ended = time.Now()
+	b.next = b.ended.Add(min(othersShare*b.ended.Sub(began), longestYield))
+}
+
+// isWritingSince reports whether a write is under way, or has just ended and did so after since.
+func (s *Store) isWritingSince(since time.Time) bool {
+	if s.busySince.Load() != nil {
+		return true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.committedAt.After(since) && time.Since(s.committedAt) < lull
+}
