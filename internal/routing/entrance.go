@@ -40,13 +40,10 @@ func (e *entrance) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyh
 	return e.serve(w, r, next)
 }
 
-// unhandledVar is set by the handler that Caddy puts at the end of every server's routes.
-const unhandledVar = "unhandled"
-
 // serve keeps Caddy from answering a near miss as it does every request that no route wants, with an
 // empty 200. A sender with a slip in its URL would take that for a delivery, and its events would be lost.
 func (e *entrance) serve(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	if err := next.ServeHTTP(w, r); err != nil || caddyhttp.GetVar(r.Context(), unhandledVar) == nil || isVerified(r) {
+	if err := next.ServeHTTP(w, r); err != nil || !IsUnhandled(r) || isVerified(r) {
 		return err
 	}
 	original := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request)

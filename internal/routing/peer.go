@@ -21,7 +21,7 @@ import (
 func IdentifyPeer(r *http.Request) *scheme.Peer {
 	peer := &scheme.Peer{Address: parseAddress(r.RemoteAddr), WhyNoAddress: "The connection has no IP address."}
 	shown := peer.Address
-	if proxied, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool); proxied {
+	if FromTrustedProxy(r) {
 		peer.Address, peer.WhyNoAddress = forwardedClient(r)
 	}
 	if peer.Address.IsValid() {
@@ -85,9 +85,7 @@ func lastUntrusted(server *caddyhttp.Server, hops []string) netip.Addr {
 // itself, and they may change while it runs, so it is asked to prepare a request from that address.
 func trusts(server *caddyhttp.Server, address netip.Addr) bool {
 	r := &http.Request{RemoteAddr: netip.AddrPortFrom(address, 0).String(), URL: new(url.URL), Header: http.Header{}}
-	r = caddyhttp.PrepareRequest(r.WithContext(context.Background()), caddy.NewEmptyReplacer(), nil, server)
-	trusted, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool)
-	return trusted
+	return FromTrustedProxy(caddyhttp.PrepareRequest(r.WithContext(context.Background()), caddy.NewEmptyReplacer(), nil, server))
 }
 
 // parseAddress reads an address with or without a port, and returns the zero address for anything else.

@@ -19,6 +19,7 @@
 //     code that runs for each request.
 //   - reach.go leads the replay of an inline event to its gate, and to nothing else.
 //   - peer.go finds out who is calling, for a gate that judges the connection.
+//   - vars.go reads what Caddy has noted of a request.
 package routing
 
 import (
