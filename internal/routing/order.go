@@ -1,15 +1,19 @@
 package routing
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.uber.org/zap"
 )
 
 // A gate that covers a whole site has no path to probe with, and a proxy for one path before it may
-// as well be a public page as the hook. The checks here tell them apart by what follows the gate.
+// as well be a public page as the hook. The checks here tell them apart by what follows the gate, and
+// failing that by the path's name.
 
 // checkOrder refuses a gate whose events a proxy earlier in its block takes.
 func (g *gate) checkOrder(f followers) error {
@@ -44,7 +48,7 @@ func (g *gate) checkOrder(f followers) error {
 // gate. Nothing follows such a gate that could show the proxy to be for a public page, and a wrong
 // guess would let forged events in, so the config has to say it with a block.
 func (g *gate) checkDeliverOrder() error {
-	if slices.ContainsFunc(g.places[0].scopes(), func(s scope) bool { return s.paths != nil }) {
+	if g.hasPath() {
 		return nil
 	}
 	for _, route := range g.places[0].last().earlier() {
@@ -53,6 +57,53 @@ func (g *gate) checkDeliverOrder() error {
 				"since `deliver` sends the events on; if they are for a public page, put it in a `handle <path> { }` block, "+
 				"which is a subroute in JSON", describe(route.Handlers[at]))
 		}
+	}
+	return nil
+}
+
+// opening is a path that a bare proxy takes to a gate's receiver before the gate can.
+type opening struct {
+	proxy caddyhttp.MiddlewareHandler
+	path  pattern
+}
+
+// openings returns those of a gate that has no path. A proxy in a block of its own is left out, since
+// that is how a config says that a page is public.
+func (g *gate) openings() (found []opening) {
+	if len(g.places) == 0 || g.Observes || g.hasPath() {
+		return nil
+	}
+	for _, route := range g.places[0].earlierInBlock() {
+		at := slices.IndexFunc(route.Handlers, func(h caddyhttp.MiddlewareHandler) bool { return roleOf(h) == proxies && g.receivers.include(h) })
+		if at < 0 || g.excludedBy(route) {
+			continue
+		}
+		for _, s := range (place{{route: &route}}).scopes() {
+			for _, path := range s.paths {
+				found = append(found, opening{route.Handlers[at], path})
+			}
+		}
+	}
+	return found
+}
+
+func (g *gate) hasPath() bool {
+	return slices.ContainsFunc(g.places[0].scopes(), func(s scope) bool { return s.paths != nil })
+}
+
+// checkOpenings refuses an opening whose path is named as a hook's would be, such as /hook,
+// /api/webhooks/* or, for a gate of that name, /stripe and /hooks/stripe. Any other may be a public
+// page, which no config should be refused for, so it gets a warning.
+func (g *gate) checkOpenings(log *zap.Logger) error {
+	const advice = "if they are the hook's, put webhook_gate first in its block; " +
+		"if they are for a public page, put the proxy in a `handle <path> { }` block, which is a subroute in JSON"
+	for _, o := range g.openings() {
+		fault := fmt.Sprintf("%s takes requests for %s to the gate's receiver before the gate can; %s", describe(o.proxy), o.path.written, advice)
+		hookPath := regexp.MustCompile(`(?i)([^a-z](web)?hooks?|(^|hooks?)/` + regexp.QuoteMeta(g.Name) + `)(\.\w+)?[^a-z0-9]*$`)
+		if hookPath.MatchString(o.path.stem) || hookPath.MatchString(o.path.written) {
+			return errors.New(fault)
+		}
+		log.Warn(fault, zap.String("gate", g.Name))
 	}
 	return nil
 }

@@ -122,7 +122,11 @@ func (s *serverState) protect(ctx caddy.Context) error {
 	}
 	l := survey(RoutesOf(s.server), s.gates)
 	for _, g := range s.gates {
-		if err := l.check(g); err != nil {
+		err := l.check(g)
+		if err == nil {
+			err = g.checkOpenings(ctx.Logger())
+		}
+		if err != nil {
 			return fmt.Errorf("gate %q: %w", g.Name, err)
 		}
 	}
