@@ -89,8 +89,11 @@ func isGateHeader(name string) bool {
 
 // presentedBy reports whether a request may hold the gate's secret.
 func (g *gate) presentedBy(r *http.Request) bool {
-	return g.CarriesCredential &&
-		(r.URL.RawQuery != "" || slices.ContainsFunc(g.CredentialHeaders, func(name string) bool { return r.Header[name] != nil }))
+	return g.CarriesCredential && hasQueryOrHeader(r, g.CredentialHeaders)
+}
+
+func hasQueryOrHeader(r *http.Request, headers []string) bool {
+	return r.URL.RawQuery != "" || slices.ContainsFunc(headers, func(name string) bool { return r.Header[name] != nil })
 }
 
 const secretVar = "webhook_gate.secret"

@@ -48,6 +48,7 @@ func (s *serverState) install(ctx caddy.Context, l *layout) error {
 		c.scopes = append(c.scopes, p.scopes()...)
 	}
 
+	l.quietRewrites(replacements)
 	if slices.ContainsFunc(l.gates, func(g *gate) bool { return g.Replays }) {
 		l.addWaypoints(replacements)
 	}

@@ -16,7 +16,7 @@
 //     other handlers in a gate's own block.
 //   - install.go puts the guard into the routes.
 //   - entrance.go and guard.go are the guard, and with index.go and nearmiss.go they are the
-//     code that runs for each request.
+//     code that runs for each request. rewrite.go keeps secrets out of what rewrites log.
 //   - reach.go leads the replay of an inline event to its gate, and to nothing else.
 //   - peer.go finds out who is calling, for a gate that judges the connection.
 //   - vars.go reads what Caddy has noted of a request.
