@@ -31,10 +31,10 @@ const (
 //  3. Then come the events that arrived meanwhile. An id can be remembered while its event is still
 //     undelivered, if another queue has delivered it or it has moved to another gate.
 //
-// History comes last, and so covers the rest.
+// History comes last, and so covers the rest. A read that fails is repeated, as [store.Retry] does.
 func Write(ctx context.Context, out io.Writer, from store.Store, configured map[string][]string) error {
 	w := newWriter(out)
-	c := copier{from: from, configured: configured, pauses: pauses{}, read: map[string]store.Seq{}}
+	c := copier{ctx: ctx, from: from, configured: configured, pauses: pauses{}, read: map[string]store.Seq{}}
 	c.emit = func(r record) error {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -51,6 +51,7 @@ func Write(ctx context.Context, out io.Writer, from store.Store, configured map[
 
 // copier is one backup under way.
 type copier struct {
+	ctx        context.Context
 	from       store.Store
 	configured map[string][]string
 	emit       func(record) error
@@ -64,7 +65,7 @@ type copier struct {
 
 // gates is asked afresh at each step, since a reload or another node can add one.
 func (c *copier) gates() ([]string, error) {
-	names, err := c.from.Gates()
+	names, err := retried(c.ctx, c.from.Gates)
 	for name := range c.configured {
 		names = append(names, name)
 	}
@@ -100,11 +101,10 @@ func (c *copier) copyEvents() error {
 
 // copyGate copies a gate's new events, up to the one that is the newest as it begins.
 func (c *copier) copyGate(gate string) error {
-	g := c.from.Gate(gate)
 	newest, err := c.visitQueues(gate)
 	for err == nil && c.read[gate] < newest {
 		var page [][]store.Entry
-		if page, err = g.EventsAfter(c.read[gate], eventPage); err != nil || len(page) == 0 {
+		if page, err = c.eventsAfter(gate, c.read[gate]); err != nil || len(page) == 0 {
 			break
 		}
 		c.read[gate], c.listed = page[len(page)-1][0].Seq, c.listed+len(page)
@@ -113,11 +113,15 @@ func (c *copier) copyGate(gate string) error {
 	return err
 }
 
+func (c *copier) eventsAfter(gate string, after store.Seq) ([][]store.Entry, error) {
+	return retried(c.ctx, func() ([][]store.Entry, error) { return c.from.Gate(gate).EventsAfter(after, eventPage) })
+}
+
 // visitQueues copies the pause of each queue that it has not seen before, and returns a sequence number
 // that none of the gate's events is above. The clock alone will not do, since it can be set back.
 func (c *copier) visitQueues(gate string) (newest store.Seq, err error) {
 	g := c.from.Gate(gate)
-	names, err := g.Queues()
+	names, err := retried(c.ctx, g.Queues)
 	if err != nil {
 		return 0, err
 	}
@@ -126,7 +130,7 @@ func (c *copier) visitQueues(gate string) (newest store.Seq, err error) {
 		if _, seen := c.pauses[q]; seen {
 			continue
 		}
-		backlog, err := g.Backlog(name)
+		backlog, err := retried(c.ctx, func() (store.Backlog, error) { return g.Backlog(name) })
 		if err != nil {
 			return 0, err
 		}
@@ -138,7 +142,8 @@ func (c *copier) visitQueues(gate string) (newest store.Seq, err error) {
 	for _, name := range names {
 		// Pending is read again, for a delivery that is replayed meanwhile.
 		for _, state := range []store.State{store.Pending, store.Dead, store.Delivered, store.Pending} {
-			entries, err := g.List(store.Page{Queue: name, State: state, NewestFirst: true, Limit: 1})
+			page := store.Page{Queue: name, State: state, NewestFirst: true, Limit: 1}
+			entries, err := retried(c.ctx, func() ([]store.Entry, error) { return g.List(page) })
 			if err != nil {
 				return 0, err
 			} else if len(entries) > 0 {
@@ -157,9 +162,11 @@ func (c *copier) copyPage(gate string, page [][]store.Entry) error {
 			size += page[n][0].Summary.Size
 		}
 		requests, gone := make([][]byte, n), make([]bool, n)
-		err := sideBySide(n, readers, func(i int) (err error) {
-			requests[i], gone[i], err = readRequest(g, &page[i][0])
-			return err
+		err := sideBySide(n, readers, func(i int) error {
+			return store.Retry(c.ctx, func() (err error) {
+				requests[i], gone[i], err = readRequest(g, &page[i][0])
+				return err
+			})
 		})
 		for i := 0; i < n && err == nil; i++ {
 			if !gone[i] {
@@ -206,7 +213,10 @@ func (c *copier) copyHistory() error {
 func (c *copier) copyBlocks(gate string) error {
 	g := c.from.Gate(gate)
 	for after := store.Seq(0); ; {
-		listed, _, err := g.ListBlocks(after, blockPage)
+		listed, err := retried(c.ctx, func() ([]store.Block, error) {
+			listed, _, err := g.ListBlocks(after, blockPage)
+			return listed, err
+		})
 		if err != nil || len(listed) == 0 {
 			return err
 		}
@@ -214,7 +224,7 @@ func (c *copier) copyBlocks(gate string) error {
 		for i := range listed {
 			wanted[i] = listed[i].ID
 		}
-		blocks, err := g.ReadBlocks(wanted)
+		blocks, err := retried(c.ctx, func() ([]store.Block, error) { return g.ReadBlocks(wanted) })
 		for i := 0; i < len(blocks) && err == nil; i++ {
 			err = c.emit(&block{gate, blocks[i]})
 		}

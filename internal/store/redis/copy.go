@@ -50,8 +50,13 @@ func (g *Gate) RememberAll(ids []store.RememberedID) error {
 }
 
 // EachID implements [store.Store]. The documented user may not run SCAN, so it tries every shard's name.
+// It repeats a read that fails, since its caller could only start again from the beginning.
 func (s *Store) EachID(gates []string, visit func(gate string, ids []store.RememberedID) error) error {
-	names, err := s.Gates()
+	var names []string
+	err := store.Retry(context.Background(), func() (err error) {
+		names, err = s.Gates()
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -60,7 +65,12 @@ func (s *Store) EachID(gates []string, visit func(gate string, ids []store.Remem
 	for _, name := range slices.Compact(names) {
 		for shard := int64(0); shard < shardCount; {
 			var ids []store.RememberedID
-			if ids, shard, err = s.Gate(name).idsFrom(shard); err == nil && len(ids) > 0 {
+			from := shard
+			err = store.Retry(context.Background(), func() (err error) {
+				ids, shard, err = s.Gate(name).idsFrom(from)
+				return err
+			})
+			if err == nil && len(ids) > 0 {
 				err = visit(name, ids)
 			}
 			if err != nil {

@@ -71,3 +71,24 @@ func TestGateThatHasOnlyIDsIsFoundWithoutItsName(t *testing.T) {
 		return err == nil && slices.Equal(names, []string{"committed", "restored"})
 	})
 }
+
+func TestEachIDCarriesOnAfterATimeout(t *testing.T) {
+	t.Parallel()
+	server := testrig.StartRedis(t)
+	n := open(t, Config{URL: server.URL()})
+	var ids []store.RememberedID
+	for i := range 3 * idsAtOnce {
+		ids = append(ids, store.RememberedID{Digest: store.Key{ID: fmt.Sprint(i)}.Digest("gate"), Until: time.Now().Add(time.Hour)})
+	}
+	check(t, n.RememberAll(ids))
+	visited := 0
+	check(t, n.store.EachID([]string{"gate"}, func(_ string, some []store.RememberedID) error {
+		if visited += len(some); visited > len(some) {
+			return nil
+		}
+		return server.Client().ClientPause(t.Context(), 2*quickTimeout).Err()
+	}))
+	if visited != len(ids) {
+		t.Errorf("visited %d ids of %d", visited, len(ids))
+	}
+}
