@@ -130,30 +130,3 @@ func decodeNotes(block *store.Block) ([]Note, error) {
 	}
 	return notes, nil
 }
-
-// sieve is a set of hashes, made for testing the millions in a gate's indexes against it.
-type sieve struct {
-	// bits has one set for the top of each hash, which spares most tests the map.
-	bits   [1 << 12]uint64
-	hashes map[uint32]bool
-}
-
-func newSieve(texts ...string) *sieve {
-	s := &sieve{hashes: make(map[uint32]bool, len(texts))}
-	for _, text := range texts {
-		sum := hash(text)
-		s.hashes[sum] = true
-		s.bits[sum>>20] |= 1 << (sum >> 14 & 63)
-	}
-	return s
-}
-
-// catches reports whether the block may have a note with one of the texts.
-func (s *sieve) catches(x *index) bool {
-	for rest := x.hashes; len(rest) >= 4; rest = rest[4:] {
-		if sum := binary.BigEndian.Uint32(rest); s.bits[sum>>20]&(1<<(sum>>14&63)) != 0 && s.hashes[sum] {
-			return true
-		}
-	}
-	return false
-}

@@ -12,8 +12,9 @@ import (
 const (
 	// catalogPage is how many indexes are listed in one call to the store.
 	catalogPage = 256
-	// catalogIdle is how long the indexes stay in memory after the last reader.
-	catalogIdle = time.Minute
+	// catalogIdle is how long the indexes stay in memory after the last reader. They are about a tenth of the
+	// history's size, and an operator who takes minutes over a page should not wait for them again.
+	catalogIdle = 30 * time.Minute
 )
 
 // catalog keeps the indexes of all blocks between one question and the next. Any block may have a note

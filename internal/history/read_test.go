@@ -128,6 +128,14 @@ func TestQuestionsReadLittleOfALargeHistory(t *testing.T) {
 				t.Errorf("%+v found %v in %d blocks, and listed %d", f, got, j.read, j.listed)
 			}
 		}
+		time.Sleep(10 * time.Minute)
+		if err := h.Sweep(false); err != nil {
+			t.Fatal(err)
+		}
+		j.listed, j.read = 0, 0
+		if page := must(must(h.View()).List(Query{Limit: 50})); len(page.Summaries) == 0 || j.read > 3 || j.listed > 5 {
+			t.Errorf("after a pause, a page of %d events read %d blocks, and listed %d", len(page.Summaries), j.read, j.listed)
+		}
 		j.read = 0
 		if page := must(must(h.View()).List(Query{Filter: Filter{Type: "rare.*"}, Limit: 50})); page.Next.At == 0 || j.read > blocksPerPage+readAtOnce {
 			t.Errorf("one page read %d blocks", j.read)
