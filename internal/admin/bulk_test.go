@@ -54,24 +54,23 @@ func (r *bulkRig) add(gate, kind string, ids ...string) {
 			Request: store.Request{Method: "POST", Body: make([]byte, 1000)},
 		}
 		if queued, err := queue.Admit(r.Store.Gate(gate), event, to.policies()); !queued.Queued || err != nil {
-			r.t.Fatalf("queueing %s: %v, %v", id, queued, err)
+			r.t.Errorf("queueing %s: %v, %v", id, queued, err)
 		}
 	}
 }
 
-// addMany gives a gate's default queue events that are numbered from 0, in no order. They share syncs, and so
-// take a fraction of the time that add would.
-func (r *bulkRig) addMany(gate, kind string, count int) {
+// atOnce calls add with each number below count. The writes share syncs, and so take a fraction of the time.
+func atOnce(count int, add func(i int)) {
 	var adding sync.WaitGroup
 	for i := range count {
-		adding.Go(func() {
-			event := &store.Event{Summary: store.Summary{Key: store.Key{ID: strconv.Itoa(i)}, Type: kind, Received: time.Now()}}
-			if _, err := queue.Admit(r.Store.Gate(gate), event, []*queue.Policy{idleQueue(store.DefaultQueue).Policy}); err != nil {
-				r.t.Error(err)
-			}
-		})
+		adding.Go(func() { add(i) })
 	}
 	adding.Wait()
+}
+
+// addMany adds events whose ids are the numbers below count, in no order.
+func (r *bulkRig) addMany(gate, kind string, count int) {
+	atOnce(count, func(i int) { r.add(gate, kind, strconv.Itoa(i)) })
 }
 
 func (r *bulkRig) list(gate string) []store.Entry {
@@ -223,11 +222,11 @@ func (r *bulkRig) kill(gate string) {
 
 func TestDeadLettersAreReplayedOldestFirstAndOnceEvenIfTheyDieAgain(t *testing.T) {
 	r := newBulkRig(t)
+	r.addMany("a", "paid", batchSize+2)
 	var ids []string
-	for i := range batchSize + 2 {
-		ids = append(ids, strconv.Itoa(i))
+	for _, entry := range r.list("a") {
+		ids = append(ids, entry.ID)
 	}
-	r.add("a", "paid", ids...)
 	r.kill("a")
 	total, err := Repeat(t.Context(), r.Replay, ActionRequest{Filter: Filter{Gate: "a", Type: "paid"}}, func(_, _ Progress) bool {
 		r.expect("a", ids[:batchSize]...)

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -64,11 +63,8 @@ func TestAConfirmedActionTouchesOnlyWhatWasCounted(t *testing.T) {
 
 func TestConfirmingManyTimesAtOnceActsOnceAndTellsEachTheTruth(t *testing.T) {
 	r := newBulkRig(t)
-	var ids []string
-	for i := range batchSize + 5 {
-		ids = append(ids, strconv.Itoa(i))
-	}
-	r.add("a", "", ids...)
+	const events = batchSize + 5
+	r.addMany("a", "", events)
 	r.kill("a")
 	var audit sync.Mutex
 	replayed := 0
@@ -77,18 +73,18 @@ func TestConfirmingManyTimesAtOnceActsOnceAndTellsEachTheTruth(t *testing.T) {
 		defer audit.Unlock()
 		replayed += change.Events
 	}
-	req := r.ask(deadOfA, len(ids))
+	req := r.ask(deadOfA, events)
 	var clicks sync.WaitGroup
 	for range 3 {
 		clicks.Go(func() {
-			if total, err := Repeat(t.Context(), r.Replay, req, func(_, _ Progress) bool { return true }); err != nil || total.Done != len(ids) || len(total.Skipped) > 0 {
+			if total, err := Repeat(t.Context(), r.Replay, req, func(_, _ Progress) bool { return true }); err != nil || total.Done != events || len(total.Skipped) > 0 {
 				t.Errorf("got %+v, %v", total, err)
 			}
 		})
 	}
 	clicks.Wait()
 	r.enter(store.Dead, "0", "7")
-	if late := r.repeat(r.Replay, req); !late.Repeated || late.Done != len(ids) || replayed != len(ids) {
+	if late := r.repeat(r.Replay, req); !late.Repeated || late.Done != events || replayed != events {
 		t.Errorf("a late click got %+v, and %d were replayed in all", late, replayed)
 	}
 	if code := codeOf(r.Drop(t.Context(), req)); code != Changed {

@@ -20,7 +20,7 @@ func (r *bulkRig) addAbout(gate string, key store.Key, subject string) {
 	r.t.Helper()
 	event := &store.Event{Summary: store.Summary{Key: key, Subject: subject, Received: time.Now()}}
 	if _, err := queue.Admit(r.Store.Gate(gate), event, []*queue.Policy{idleQueue(store.DefaultQueue).Policy}); err != nil {
-		r.t.Fatal(err)
+		r.t.Error(err)
 	}
 }
 
@@ -29,9 +29,7 @@ func TestEraseKeepsToItsTenantAndSubject(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newBulkRig(t)
 		r.Gates[0].Tenants, r.Gates[0].Remember = true, time.Hour
-		for i := range batchSize + 1 {
-			r.addAbout("a", store.Key{Tenant: "acme", ID: strconv.Itoa(i)}, "cus_1")
-		}
+		atOnce(batchSize+1, func(i int) { r.addAbout("a", store.Key{Tenant: "acme", ID: strconv.Itoa(i)}, "cus_1") })
 		r.addAbout("a", store.Key{Tenant: "other", ID: "0"}, "cus_1")
 		r.addAbout("a", store.Key{Tenant: "acme", ID: "longer"}, "cus_10")
 		r.addAbout("a", store.Key{Tenant: "acme", ID: "none"}, "")
@@ -101,9 +99,7 @@ func TestEraseRemovesRequestsButIsNotDoneWhileNotesAreUnwritten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, stored := range []int{0, batchSize + 1} {
 			r := newBulkRig(t)
-			for i := range stored {
-				r.addAbout("a", store.Key{ID: strconv.Itoa(i)}, "cus_1")
-			}
+			atOnce(stored, func(i int) { r.addAbout("a", store.Key{ID: strconv.Itoa(i)}, "cus_1") })
 			full := history.New(fullOfHistory{r.Store.Gate("a")})
 			r.Gates[0].History = full
 			full.Add(history.Note{Kind: history.Arrival, At: store.SeqAt(time.Now()), Key: store.Key{ID: "inline"}, Subject: "cus_1", Outcome: outcome.Delivered})

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"slices"
-	"strconv"
 	"testing"
 )
 
@@ -94,9 +93,7 @@ func TestAGateIsPausedOnlyIfAllItsQueuesAre(t *testing.T) {
 
 func TestMovingTheLastBatchOfARemovedQueueEndsWell(t *testing.T) {
 	r := newBulkRig(t)
-	for i := range batchSize + 1 {
-		r.add("a", "", strconv.Itoa(i))
-	}
+	r.addMany("a", "", batchSize+1)
 	r.Gates[0].Queues = []Queue{idleQueue("renamed")}
 	req := ActionRequest{Filter: Filter{Queue: "default", Gate: "a", State: "pending"}}
 	if code := codeOf(r.Replay(t.Context(), req)); code != WhichTarget {
@@ -105,7 +102,7 @@ func TestMovingTheLastBatchOfARemovedQueueEndsWell(t *testing.T) {
 	req.ToQueue = "renamed"
 	total, err := Repeat(t.Context(), r.Replay, req, func(_, _ Progress) bool {
 		// Another operator drops the only event that is left, and the queue's name goes with it.
-		r.repeat(r.Drop, ActionRequest{Filter: Filter{ID: strconv.Itoa(batchSize)}})
+		r.repeat(r.Drop, ActionRequest{Filter: Filter{ID: r.list("a")[0].ID}})
 		return true
 	})
 	status, _ := r.Status(t.Context(), StatusRequest{Gate: "a"})
