@@ -67,6 +67,8 @@ type Record struct {
 	Result
 	Began time.Time
 	Took  time.Duration
+	// Repeats503 marks a further 503 for a queued event, at a time when its queue is not probing.
+	Repeats503 bool
 
 	// Authentic marks an event whose signature verified. For any other request, Tenant is only what
 	// a stranger asked for, and ID, DeliveryID and Type are empty.

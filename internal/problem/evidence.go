@@ -230,6 +230,8 @@ func (r *results) fail(record *outcome.Record) {
 	switch {
 	case !refused && !broken:
 		r.unanswered = 0
+	case record.Repeats503:
+		// The event may be stuck. If the receiver is down, its queue will soon be probing.
 	case refused || !again:
 		// An event may itself be what breaks its attempts, so its repeats say nothing about the receiver.
 		if r.unanswered++; r.unanswered == 1 {

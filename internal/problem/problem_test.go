@@ -316,3 +316,21 @@ func TestReady(t *testing.T) {
 		}
 	}
 }
+
+func TestAStuckEventsRepeatsAreNoOutage(t *testing.T) {
+	s := newScene(t, Queue{Name: "default"})
+	s.answerTo("", "stuck", 503)
+	s.answer("", 200)
+	repeat := outcome.Record{
+		Result: outcome.Result{Outcome: outcome.Failed, Reason: outcome.ReceiverStatus, Status: 503},
+		Began:  s.Now, Authentic: true, ID: "stuck", Queue: "default", Repeats503: true,
+	}
+	for range 5 {
+		s.gate.Evidence.Attempt(&repeat)
+	}
+	s.expect()
+	for range enough {
+		s.answerTo("", "stuck", 503)
+	}
+	s.expect("receiver_down")
+}

@@ -92,6 +92,8 @@ func (s *streak) down() bool { return max(s.refusals, len(s.broken)) >= failures
 // Without tenants, all deliveries are one tenant's.
 type trouble struct {
 	streak
+	// stuck counts the 503s of stuck events since the last answer, which are no part of the streak.
+	stuck int
 	// downAt is when the streak became an outage.
 	downAt time.Time
 	// wasDown outlasts the streak, because any answer ends an outage but only a success hastens.

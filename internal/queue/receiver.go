@@ -18,6 +18,8 @@ type Receiver struct {
 	troubles map[store.Group]*trouble
 	// answers counts the results that showed the receiver to be there.
 	answers uint64
+	// answeredAt has, for each tenant, when the latest attempt began that was answered.
+	answeredAt map[store.Group]time.Time
 	// shared is the streak of all tenants that began to fail after the last answer.
 	shared sharedStreak
 	// announced means that the observer was told of an outage of the whole queue, and not yet of its end.
@@ -49,7 +51,7 @@ func (s *sharedStreak) down() bool { return s.several && s.streak.down() }
 
 // finding is what one result changes beyond its own event.
 type finding struct {
-	// delay is how long the tenant waits after a free failure.
+	// delay is how long the event waits after a free failure.
 	delay     time.Duration
 	throttles []store.Throttle
 	// queueDown and tenantDown say whether an outage began or ended.
@@ -92,12 +94,22 @@ func (r *Receiver) observe(p *Policy, lease *store.Lease, result *Result, taken,
 		}
 	}
 	result.Probe = lease.Probing
-	if seen.suggestsOutage() {
+	stuck := seen == unavailable && r.isStuck(lease)
+	switch {
+	case stuck && !lease.Probing && !t.down():
+		t.stuck++
+		f.delay = p.backoff(timesStuck(&lease.Delivery) + 1)
+	case seen.suggestsOutage():
 		f = r.observeFailure(p, t, lease, seen, now)
-	} else {
+		// An event that has been stuck for longer than an outage takes to show is of no use as a probe.
+		if stuck && timesStuck(&lease.Delivery) > failuresUntilDown {
+			f.delay = max(f.delay, p.backoff(timesStuck(&lease.Delivery)))
+		}
+	default:
 		f = r.observeAnswer(p, t, lease, result, now)
 	}
-	result.Free = seen.isFree(t.down())
+	// A receiver that came back only for a moment makes events look stuck, and that must cost them nothing.
+	result.Free = seen.isFree(t.down() || t.stuck+t.refusals >= failuresUntilDown)
 	if p.Tenants && t.down() != wasDown {
 		f.tenantDown = switchTo(t.down())
 	}
@@ -130,7 +142,8 @@ func (r *Receiver) observeAnswer(p *Policy, t *trouble, lease *store.Lease, resu
 	if r.announced {
 		f.queueDown = store.Off
 	}
-	t.streak, t.gap, t.refusedAt = streak{}, 0, time.Time{}
+	t.streak, t.stuck, t.gap, t.refusedAt = streak{}, 0, 0, time.Time{}
+	r.noteAnswer(lease.Group, result.At)
 	r.shared, r.announced = sharedStreak{}, false
 	r.answers++
 

@@ -40,7 +40,7 @@ func (reporter *Reporter) Queue(name string, events Events) queue.Observer {
 func (q *queueReporter) Settled(lease *store.Lease, result *queue.Result, next store.State, retryIn time.Duration) {
 	record := &outcome.Record{
 		Result: outcome.Result{Outcome: outcome.Delivered, Reason: outcome.Reason(result.Reason), Status: result.Status, Err: result.Err},
-		Began:  result.At, Took: result.Duration,
+		Began:  result.At, Took: result.Duration, Repeats503: queue.Repeats503(lease, result),
 		Authentic: true, Tenant: lease.Tenant, ID: lease.ID, DeliveryID: lease.DeliveryID, Type: lease.Type, Queue: q.queue,
 	}
 	level, state, retry, probe, free := zapcore.InfoLevel, zap.Skip(), zap.Skip(), zap.Skip(), zap.Skip()
