@@ -6,12 +6,12 @@ import (
 )
 
 // The file has one writer at a time. A dead or kept event has its key on a page that it shares with no
-// neighbour, so a batch of a bulk change writes a page for each event, and takes as long as a dozen of the
+// neighbour, so a batch of a bulk change writes a page for each event, and takes as long as many of the
 // senders' transactions. Left alone, the two would alternate, and senders would get a fraction of their rate.
 const (
-	// othersShare is how many times as long as a batch took the next one waits, while others are writing.
-	othersShare = 2
-	// longestYield bounds that wait, since a batch may have been held up by a stalled disk.
+	// bulkPercent is how much of the time the batches get while others are writing.
+	bulkPercent = 40
+	// longestYield bounds the wait after one batch, since a batch may have been held up by a stalled disk.
 	longestYield = 2 * time.Second
 	// lull is how long the file must go without a write for the wait to end early.
 	lull = 2 * time.Millisecond
@@ -35,7 +35,7 @@ func (g *gate) Yield(batch func()) {
 	began := time.Now()
 	batch()
 	b.ended = time.Now()
-	b.next = b.ended.Add(min(othersShare*b.ended.Sub(began), longestYield))
+	b.next = b.ended.Add(min(b.ended.Sub(began)*(100-bulkPercent)/bulkPercent, longestYield))
 }
 
 // isWritingSince reports whether a write is under way, or has just ended and did so after since.

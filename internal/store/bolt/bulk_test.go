@@ -55,7 +55,7 @@ func TestBulkChangesLeaveSendersTheirShareAndWaitForNobodyElse(t *testing.T) {
 		stopped.Store(true)
 		must(t, <-failure)
 		// The upper bound shows that a sender who never pauses does not starve the change.
-		if each := commits.Load() / batches; each < 3*ticksInBatch/2 || each > 3*ticksInBatch {
+		if each := commits.Load() / batches; each < ticksInBatch || each > 2*ticksInBatch {
 			t.Errorf("the sender made %d commits for each batch", each)
 		}
 	})
