@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/webhookgate/caddy-webhookgate/internal/backup"
 	"github.com/webhookgate/caddy-webhookgate/internal/queue"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
@@ -92,7 +93,7 @@ func (s *Service) moveToGate(source Gate, req ActionRequest) (action, error) {
 		remember = target.Remember
 	}
 	return action{name: "replay", target: target, moves: true, oneByOne: true, apply: func(entries []store.Entry, to []*queue.Policy) ([]error, error) {
-		return queue.MoveToGate(s.Store.Gate(source.Name), queue.Destination{Events: target.Intake, Queues: to}, remember, entries)
+		return queue.MoveToGate(backup.MovingFrom(s.Store, source.Name), queue.Destination{Events: target.Intake, Queues: to}, remember, entries)
 	}}, nil
 }
 

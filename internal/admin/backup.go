@@ -32,7 +32,11 @@ func (s *Service) Backup(ctx context.Context, out io.Writer) error {
 		_ = s.History(gate.Name).Flush()
 	}
 	s.Audit(Change{Action: "backup"})
-	return backup.Write(ctx, out, s.Store, configured)
+	err := backup.Write(ctx, out, s.Store, configured)
+	if errors.Is(err, backup.ErrMoving) {
+		return fail(Conflict, "%v", err)
+	}
+	return err
 }
 
 // backupRoute serves a backup as one stream, because only one reader can keep it consistent.

@@ -41,7 +41,7 @@ func Write(ctx context.Context, out io.Writer, from store.Store, configured map[
 		}
 		return w.write(r)
 	}
-	for _, step := range []func() error{c.copyEvents, c.copyIDs, c.copyEvents, c.copyHistory, w.close} {
+	for _, step := range []func() error{c.watchMoves, c.copyEvents, c.copyIDs, c.copyEvents, c.copyHistory, w.close} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -61,6 +61,7 @@ type copier struct {
 	read map[string]store.Seq
 	// listed counts the events that have been seen.
 	listed int
+	moves
 }
 
 // gates is asked afresh at each step, since a reload or another node can add one.
@@ -76,27 +77,28 @@ func (c *copier) gates() ([]string, error) {
 	return slices.Compact(names), err
 }
 
-// copyEvents copies the events that have not been copied yet. An event can escape a round by being stored
-// anew behind the reader's back, when an operator moves it to another gate or a resend replaces a dead
-// letter. The next round finds it there, so to escape altogether it would have to move in every round.
+// copyEvents copies the events that have not been copied yet. A resend that replaces a dead letter stores
+// it anew at the end, where the next round finds it. Events that are moved between gates take more care.
 func (c *copier) copyEvents() error {
-	for round := range maxRounds {
+	for round := 0; ; round++ {
 		gates, err := c.gates()
-		if err != nil {
-			return err
-		}
 		before := c.listed
-		for _, gate := range gates {
-			if err := c.copyGate(gate); err != nil {
-				return err
+		for i := 0; i < len(gates) && err == nil; i++ {
+			if c.missedMoves {
+				err = c.copyMoved(gates[i])
+			}
+			if err == nil {
+				err = c.copyGate(gates[i])
 			}
 		}
+		if err == nil {
+			err = c.checkMoves(round)
+		}
 		// An event that escapes is never seen, so even a first round that finds nothing proves nothing.
-		if round > 0 && c.listed == before {
-			break
+		if err != nil || !c.missedMoves && round > 0 && (c.listed == before || round+1 >= maxRounds) {
+			return err
 		}
 	}
-	return nil
 }
 
 // copyGate copies a gate's new events, up to the one that is the newest as it begins.
@@ -156,6 +158,7 @@ func (c *copier) visitQueues(gate string) (newest store.Seq, err error) {
 
 func (c *copier) copyPage(gate string, page [][]store.Entry) error {
 	g := c.from.Gate(gate)
+	c.noteMoved(gate, page)
 	for len(page) > 0 {
 		n := 0
 		for size := int64(0); n < len(page) && size < readBytes; n++ {

@@ -44,7 +44,7 @@ func (g busyGate) EventsAfter(after store.Seq, limit int) ([][]store.Entry, erro
 func (s *site) move(id, from, to string) {
 	s.t.Helper()
 	target := queue.Destination{Events: s.Gate(to), Queues: []*queue.Policy{policy("one")}}
-	results, err := queue.MoveToGate(s.Gate(from), target, time.Hour, s.find(from, id))
+	results, err := queue.MoveToGate(MovingFrom(s.Store, from), target, time.Hour, s.find(from, id))
 	check(s.t, errors.Join(err, errors.Join(results...)))
 }
 
