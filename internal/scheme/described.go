@@ -62,6 +62,9 @@ func (Described) Screen(v *Verification, r *Request) Reason {
 // readFields reads a signature and a time that are in the body, or else those that
 // are in the query.
 func (v *Verification) readFields(fields *Fields, inBody bool) Reason {
+	if !v.engine.hasFields {
+		return ""
+	}
 	s := &v.engine.scheme
 	if place := s.Signature.field(); place != (field{}) && place.inBody() == inBody {
 		v.macs, v.publicSignatures = v.macs[:0], v.publicSignatures[:0]
@@ -116,12 +119,16 @@ func (v *Verification) message(r *Request, fields *Fields) Message {
 	for i := range v.engine.parts {
 		switch p := &v.engine.parts[i]; p.Name {
 		case "":
+			if p.Literal != "" {
+				content = append(content, p.Literal...)
+				continue
+			}
 			value := fields.read(p.field())
 			fields.failIf(p.boundary.movableBy(value), AmbiguousID)
 			if p.Query != "" && v.engine.scheme.UnsignedBody {
 				fields.refuseOtherInForm(p.Query, value)
 			}
-			content = append(append(append(content, p.Literal...), p.header.First(r.Header)...), value...)
+			content = append(append(content, p.header.First(r.Header)...), value...)
 		case PartBody:
 			bodyAt = len(content)
 		case PartTimestamp:

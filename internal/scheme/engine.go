@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"slices"
 	"time"
+
+	"github.com/webhookgate/caddy-webhookgate/internal/scheme/skim"
 )
 
 // maxHandshakeBody spares large events the search for a handshake.
@@ -31,6 +33,10 @@ type Engine struct {
 	commaAfterLabel bool
 	// timePrefix marks the signature header's entry that holds the time.
 	timePrefix string
+	// query has what is wanted from an event's JSON, and formQuery what is wanted from [Traits.FormJSON].
+	query, formQuery skim.Query
+	// hasFields is whether the signature or the time is outside the headers.
+	hasFields bool
 	// idSigned is whether idHeader is as authentic as the body.
 	idSigned bool
 

@@ -22,14 +22,14 @@ const (
 
 // eventID applies the id rule to a verified request. Stores hold these ids across
 // upgrades, so to change how one is made lets every stored event repeat once.
-func (v *Verification) eventID(r *Request) string {
+func (v *Verification) eventID(r *Request, found *findings) string {
 	e := v.engine
 	rule, id := e.scheme.ID, v.id
 	switch {
 	case rule.Off:
 		return ""
 	case rule.JSON != "":
-		id = e.idInBody(v.document(r))
+		id = found.scopedID()
 	case e.idSigned:
 		id = e.idHeader.First(r.Header)
 	case rule.Header != "":
@@ -51,17 +51,6 @@ func (v *Verification) eventID(r *Request) string {
 		return v.madeUpID(deliveryKind)
 	}
 	return v.madeUpID(contentKind)
-}
-
-// idInBody returns the id at the rule's path, behind its scope if it has one.
-func (e *Engine) idInBody(document []byte) string {
-	id := JSONText(document, e.scheme.ID.JSON)
-	if id != "" && e.scheme.traits.IDScope != "" {
-		if scope := JSONText(document, e.scheme.traits.IDScope); scope != "" {
-			return scope + ":" + id
-		}
-	}
-	return id
 }
 
 // deliveryID ties the unsigned id in a header to the content, so that a replayer

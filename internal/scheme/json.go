@@ -9,29 +9,22 @@ import (
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
+
+	"github.com/webhookgate/caddy-webhookgate/internal/scheme/skim"
 )
 
-// StartsAsJSON reports whether a body opens as an object or an array. It guards
-// gjson, which would look for JSON anywhere in a text.
+// StartsAsJSON reports whether a body opens as an object or an array.
 func StartsAsJSON(body []byte) bool {
 	body = bytes.TrimLeft(bytes.TrimPrefix(body, []byte(byteOrderMark)), " \t\r\n")
 	return len(body) > 0 && (body[0] == '{' || body[0] == '[')
 }
 
-// JSONText returns a copy of the string or number at a plain path, or "". A
-// number keeps its digits, which a float would round into another event's.
+// JSONText returns what [skim.Text] finds at a plain path, or "" if the body is not JSON.
 func JSONText(body []byte, path string) string {
 	if !StartsAsJSON(body) {
 		return ""
 	}
-	return textOf(gjson.GetBytes(body, path))
-}
-
-func textOf(value gjson.Result) string {
-	if value.Type == gjson.Number {
-		return value.Raw
-	}
-	return value.Str
+	return skim.Text(body, path)
 }
 
 // HasJSONText reports whether [JSONText] finds anything at any of the paths.

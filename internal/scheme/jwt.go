@@ -14,6 +14,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/webhookgate/caddy-webhookgate/internal/scheme/skim"
+
 	"github.com/webhookgate/caddy-webhookgate/internal/scheme/strict"
 )
 
@@ -165,7 +167,10 @@ func (f JWTFormat) Verify(v *Verification, r *Request) Reason {
 	return ""
 }
 
-func claimText(payload []byte, name string) string { return JSONText(payload, gjson.Escape(name)) }
+// claimText takes a name and not a path, since a claim's name may have dots in it.
+func claimText(payload []byte, name string) string {
+	return skim.TextOf(gjson.GetBytes(payload, gjson.Escape(name)))
+}
 
 // isHashOf reports whether text is the SHA-256 of content, in hex or either kind of base64.
 func isHashOf(text string, content []byte) bool {

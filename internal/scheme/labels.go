@@ -2,11 +2,14 @@ package scheme
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/webhookgate/caddy-webhookgate/internal/scheme/skim"
 )
 
 // Subject says where an event names what it is about, such as a customer. It may be unsigned, so it
@@ -22,19 +25,12 @@ type Subject struct {
 // RecordedSubject returns a sender's subject as a gate records it: cut if it is long, and printable.
 func RecordedSubject(sent string) string { return label(sent) }
 
-func (v *Verification) eventSubject(r *Request) string {
-	if traits := &v.engine.scheme.traits; traits.Subject != nil && len(traits.Subject.JSON) > 0 {
-		document := v.document(r)
-		if traits.FormJSON != nil {
-			document = traits.FormJSON(document)
-		}
-		for _, path := range traits.Subject.JSON {
-			if text := JSONText(document, path); text != "" {
-				return label(text)
-			}
-		}
+func (v *Verification) eventSubject(r *Request, found *findings) string {
+	e := v.engine
+	if !e.formQuery.IsEmpty() {
+		found.add(e.formQuery, e.scheme.traits.FormJSON(v.document(r)))
 	}
-	return label(v.engine.subjectHeader.First(r.Header))
+	return label(cmp.Or(found[foundSubject], e.subjectHeader.First(r.Header)))
 }
 
 // otherTypes returns the types of a batch's items, apart from the event's own. A type path that goes
@@ -63,7 +59,7 @@ func (v *Verification) otherTypes(r *Request) (types []string) {
 		if member != "" {
 			item = item.Get(strings.TrimSuffix(member, "."))
 		}
-		add(label(textOf(item)))
+		add(label(skim.TextOf(item)))
 		return len(types) < most
 	})
 	// A compressed body is read only in part, and is then cut at a comma.
@@ -73,17 +69,8 @@ func (v *Verification) otherTypes(r *Request) (types []string) {
 	return types
 }
 
-func (v *Verification) eventType(r *Request) string {
-	e := v.engine
-	t := e.scheme.Type
-	if t == nil || t.JSON == "" {
-		return label(e.typeHeader.First(r.Header))
-	}
-	name := JSONText(v.document(r), t.JSON)
-	if name == "" && e.scheme.traits.OtherType != "" {
-		name = JSONText(v.document(r), e.scheme.traits.OtherType)
-	}
-	return label(name)
+func (v *Verification) eventType(r *Request, found *findings) string {
+	return label(cmp.Or(found[foundType], v.engine.typeHeader.First(r.Header)))
 }
 
 // label makes a sender's text safe for a header, a log or a terminal.

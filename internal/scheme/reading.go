@@ -64,8 +64,12 @@ func (g Reading) Check(keys []Key) Verdict {
 		verdict.Handshake, verdict.Reason = h.Signed(v.document(r), v.key)
 	}
 	if verdict.Reason == "" && verdict.Handshake == nil {
-		verdict.ID, verdict.Type = v.eventID(r), v.eventType(r)
-		verdict.OtherTypes, verdict.Subject = v.otherTypes(r), v.eventSubject(r)
+		var found findings
+		if !e.query.IsEmpty() {
+			found.add(e.query, v.document(r))
+		}
+		verdict.ID, verdict.Type = v.eventID(r, &found), v.eventType(r, &found)
+		verdict.OtherTypes, verdict.Subject = v.otherTypes(r), v.eventSubject(r, &found)
 		verdict.DeliveryID = label(e.deliveryHeader.First(r.Header))
 	}
 	return *verdict

@@ -43,13 +43,14 @@ const (
 // refused, because where no separator is signed they would let a neighbouring
 // part's bytes move into the time without changing it.
 func (f TimeFormat) parse(text string) (time.Time, bool) {
-	for _, layout := range layouts[f] {
+	spellings := layouts[f]
+	for _, layout := range spellings {
 		if t, err := time.Parse(layout, text); err == nil {
 			return t, true
 		}
 	}
 	const maxDigits = 18
-	if layouts[f] != nil || !allDigits(text) || len(text) > maxDigits || (text[0] == '0' && text != "0") {
+	if spellings != nil || !allDigits(text) || len(text) > maxDigits || (text[0] == '0' && text != "0") {
 		return time.Time{}, false
 	}
 	n, err := strconv.ParseInt(text, 10, 64)
