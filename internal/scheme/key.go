@@ -9,10 +9,8 @@ import (
 	"crypto/rsa"
 	"crypto/sha256"
 	"encoding/hex"
-	"hash"
 	"math/big"
 	"slices"
-	"sync"
 	"time"
 )
 
@@ -27,7 +25,7 @@ type Key struct {
 // private key only if it was given one to sign with.
 type material struct {
 	// secrets has one entry for each reading of a shared secret.
-	secrets []*secret
+	secrets []secret
 	// text is a shared secret as it was given, for the explainer to reread.
 	text    string
 	public  crypto.PublicKey
@@ -41,9 +39,8 @@ type material struct {
 type secret struct {
 	raw       []byte
 	primitive primitive
-	// macs keeps keyed states for secrets in use. The collector empties it, so
-	// an idle tenant holds none.
-	macs sync.Pool
+	// slot is the secret's place in a [macCache].
+	slot uint32
 }
 
 // Fingerprint returns a short name for the key that is safe to show.
@@ -58,7 +55,7 @@ func (k Key) Public() crypto.PublicKey { return k.material().public }
 // MAC returns the HMAC of text under a shared secret's first reading. A caller
 // that reveals the result must be sure that text cannot be an event's content.
 func (k Key) MAC(text string) []byte {
-	return k.material().secrets[0].appendMAC(nil, Message{Body: []byte(text)})
+	return k.material().secrets[0].sign(Message{Body: []byte(text)})
 }
 
 // SecretText returns a shared secret as it was given, so that it can be read in
@@ -75,23 +72,18 @@ func newKey(identity []byte, m *material) Key {
 // RawKey returns a shared secret that stands for exactly the given HMAC keys. It
 // checks nothing, so a secret that a person wrote goes through [Engine.ParseKeys].
 func (e *Engine) RawKey(readings ...[]byte) Key {
-	m := new(material)
-	for _, raw := range readings {
-		m.secrets = append(m.secrets, &secret{raw: raw, primitive: e.primitive})
+	m := &material{secrets: make([]secret, len(readings))}
+	for i, raw := range readings {
+		m.secrets[i] = secret{raw: raw, primitive: e.primitive, slot: nextMACSlot()}
 	}
 	return newKey(readings[0], m)
 }
 
-func (s *secret) appendMAC(dst []byte, m Message) []byte {
-	mac, ok := s.macs.Get().(hash.Hash)
-	if !ok {
-		mac = s.primitive.newMAC(s.raw)
-	}
+// sign returns the HMAC of m. Verifying goes through a [macCache] instead.
+func (s *secret) sign(m Message) []byte {
+	mac := s.primitive.newMAC(s.raw)
 	m.writeTo(mac)
-	dst = mac.Sum(dst)
-	mac.Reset()
-	s.macs.Put(mac)
-	return dst
+	return mac.Sum(nil)
 }
 
 func hmacSHA256(key []byte, text string) []byte {

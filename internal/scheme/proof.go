@@ -31,7 +31,7 @@ func (v *Verification) MatchProofs() Reason {
 	for _, proof := range v.proofs {
 		for _, key := range v.keys {
 			m := key.material()
-			if !v.engine.primitive.proves(proof, m) || m.decoy {
+			if !v.proves(proof, m) || m.decoy {
 				continue
 			}
 			v.key, v.signed, v.verdict.Key = key, proof.Signed, key.fingerprint
@@ -58,15 +58,20 @@ func (v *Verification) signedAt() time.Time {
 // plainECDSASize is the length of r and s together, on the curve that goes with a hash.
 var plainECDSASize = map[crypto.Hash]int{crypto.SHA256: 64, crypto.SHA384: 96, crypto.SHA512: 132}
 
-func (p primitive) proves(proof Proof, m *material) bool {
+func (v *Verification) proves(proof Proof, m *material) bool {
+	p := v.engine.primitive
 	p.hash = cmp.Or(proof.Hash, p.hash)
 	if p.sharedSecret() {
-		return slices.ContainsFunc(m.secrets, func(s *secret) bool {
+		for i := range m.secrets {
+			s := &m.secrets[i]
 			if s.primitive.hash != p.hash {
-				s = &secret{raw: s.raw, primitive: primitive{family: familyHMAC, hash: p.hash}}
+				s = &secret{raw: s.raw, primitive: primitive{family: familyHMAC, hash: p.hash}, slot: s.slot}
 			}
-			return hmac.Equal(proof.Signature, s.appendMAC(nil, proof.Signed))
-		})
+			if v.sum = v.keyed.appendMAC(v.sum[:0], s, proof.Signed); hmac.Equal(proof.Signature, v.sum) {
+				return true
+			}
+		}
+		return false
 	}
 	if key, ok := m.public.(*ecdsa.PublicKey); ok && proof.Plain {
 		if size := plainECDSASize[p.hash]; len(proof.Signature) != size || (key.Params().BitSize+7)/8*2 != size {

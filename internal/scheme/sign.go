@@ -85,7 +85,7 @@ func (s Signer) Signature(m Message) (string, error) {
 	e, key := s.engine, s.key
 	format := e.scheme.Signature
 	if len(key.secrets) > 0 {
-		return format.Prefix + format.Encoding.encode(key.secrets[0].appendMAC(nil, m)), nil
+		return format.Prefix + format.Encoding.encode(key.secrets[0].sign(m)), nil
 	}
 	raw, err := e.primitive.signPrivate(key.private, e.publicInput(m))
 	if err != nil {

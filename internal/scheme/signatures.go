@@ -74,7 +74,7 @@ func (v *Verification) readLabelled(lines []string) (present bool) {
 	previous := ""
 	for _, line := range lines {
 		present = present || line != ""
-		for word := range strings.FieldsFuncSeq(line, func(r rune) bool { return r == ',' || r == ' ' || r == '\t' }) {
+		for word, rest := cutWord(line); word != ""; word, rest = cutWord(rest) {
 			switch previous {
 			case "":
 			case label:
@@ -86,6 +86,20 @@ func (v *Verification) readLabelled(lines []string) (present bool) {
 		}
 	}
 	return present
+}
+
+// cutWord returns the first run of bytes without a comma, space or tab, and what follows it.
+func cutWord(text string) (word, rest string) {
+	start := 0
+	for i := range len(text) {
+		if c := text[i]; c > ',' || c != ',' && c != ' ' && c != '\t' {
+			continue
+		} else if i > start {
+			return text[start:i], text[i:]
+		}
+		start = i + 1
+	}
+	return text[start:], ""
 }
 
 func (v *Verification) addSignature(text string, public bool) {

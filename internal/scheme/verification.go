@@ -56,9 +56,12 @@ type Verification struct {
 type buffers struct {
 	text, content, decoded, sum []byte
 	digest                      hash.Hash
+	keyed                       *macCache
 }
 
-var verifications = sync.Pool{New: func() any { return &Verification{buffers: buffers{digest: sha256.New()}} }}
+var verifications = sync.Pool{New: func() any {
+	return &Verification{buffers: buffers{digest: sha256.New(), keyed: new(macCache)}}
+}}
 
 func (e *Engine) newVerification(keys []Key, now time.Time) *Verification {
 	v := verifications.Get().(*Verification)
@@ -159,8 +162,8 @@ func (v *Verification) matchesSecret(m Message) bool {
 	}
 	for _, key := range v.keys {
 		material := key.material()
-		for _, secret := range material.secrets {
-			v.sum = secret.appendMAC(v.sum[:0], m)
+		for i := range material.secrets {
+			v.sum = v.keyed.appendMAC(v.sum[:0], &material.secrets[i], m)
 			for presented := range slices.Chunk(v.decoded, size) {
 				// A decoy is ruled out last, so that it takes as long as a real key.
 				if hmac.Equal(presented, v.sum) && !material.decoy {
