@@ -15,7 +15,7 @@ import (
 func payPal() sender {
 	webhookID := pin("webhook_id", "the webhook's id in PayPal's dashboard", "1AB23456CD789012E")
 	// This leaves out WEBHOOK_ID, under which PayPal's simulator signs events for anyone.
-	webhookID.Form = regexp.MustCompile(`^[0-9A-Z]{5,50}$`)
+	webhookID.Form = payPalWebhookID
 	return sender{
 		title: "PayPal", evidence: read("PayPal's Java SDK") + "; its example recomputed",
 		Scheme: scheme.Scheme{
@@ -41,8 +41,9 @@ func payPal() sender {
 }
 
 var (
-	payPalHeaders = []string{"Paypal-Transmission-Id", "Paypal-Transmission-Time", "Paypal-Cert-Url"}
-	payPalSigner  = regexp.MustCompile(`^messageverificationcerts[a-z0-9.-]*\.paypal\.com$`)
+	payPalHeaders   = []string{"Paypal-Transmission-Id", "Paypal-Transmission-Time", "Paypal-Cert-Url"}
+	payPalWebhookID = regexp.MustCompile(`^[0-9A-Z]{5,50}$`)
+	payPalSigner    = regexp.MustCompile(`^messageverificationcerts[a-z0-9.-]*\.paypal\.com$`)
 )
 
 // payPalFormat signs two headers, the webhook's id and a checksum of the body.

@@ -46,21 +46,31 @@ type sender struct {
 	likelyID string
 }
 
-// senders builds the tables anew, so that no caller can change another's preset.
-func senders() []sender {
-	all := slices.Concat(
-		sendersAToB(), sendersC(), sendersDToF(), sendersGToL(), sendersMToO(), sendersPToR(), sendersS(), sendersTToZ(),
-		standardSenders(), keyedSenders(),
-	)
-	slices.SortFunc(all, func(a, b sender) int { return strings.Compare(a.Name, b.Name) })
+// tables are built anew at each use, so that no caller can change another's preset.
+var tables = []func() []sender{
+	sendersAToB, sendersC, sendersDToF, sendersGToL, sendersMToO, sendersPToR, sendersS, sendersTToZ,
+	standardSenders, keyedSenders,
+}
+
+// senders returns the rows of all tables in alphabetical order.
+func senders() []*sender {
+	var all []*sender
+	for _, table := range tables {
+		rows := table()
+		for i := range rows {
+			all = append(all, &rows[i])
+		}
+	}
+	slices.SortFunc(all, func(a, b *sender) int { return strings.Compare(a.Name, b.Name) })
 	return all
 }
 
 // All returns every preset but [Trusted], in alphabetical order.
 func All() []scheme.Scheme {
-	var all []scheme.Scheme
-	for _, s := range senders() {
-		all = append(all, s.WithTraits(s.Traits))
+	rows := senders()
+	all := make([]scheme.Scheme, len(rows))
+	for i, s := range rows {
+		all[i] = s.WithTraits(s.Traits)
 	}
 	return all
 }
@@ -86,11 +96,19 @@ func Lookup(name string) (scheme.Scheme, error) {
 }
 
 func find(name string) (sender, error) {
-	var names, titled []string
-	for _, s := range append(senders(), trusted()) {
-		if s.Name == name {
-			return s, nil
+	if name == Trusted {
+		return trusted(), nil
+	}
+	for _, table := range tables {
+		rows := table()
+		for i := range rows {
+			if rows[i].Name == name {
+				return rows[i], nil
+			}
 		}
+	}
+	var names, titled []string
+	for _, s := range append(senders(), new(trusted())) {
 		names = append(names, s.Name)
 		if s.isCalled(name) {
 			titled = append(titled, s.Name)
