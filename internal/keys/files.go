@@ -62,9 +62,16 @@ type keyFiles struct {
 // snapshot is every tenant's keys at one moment. It never changes once it is published.
 type snapshot struct {
 	byTenant map[string][]scheme.Key
-	origins  []Origin
+	// lines has the line of each key that a tenant's file gave, for [Source.Origins].
+	lines []tenantLine
 	// decoySeed comes from secrets, so that it is unknown to senders yet alike on all nodes.
 	decoySeed []byte
+}
+
+// tenantLine is the place of one key.
+type tenantLine struct {
+	tenant, fingerprint string
+	line                int
 }
 
 // keyFile is what is known of one file between polls.
@@ -101,7 +108,12 @@ func loadKeyFile(engine *scheme.Engine, at Path, fixed []scheme.Key, log *zap.Lo
 // loadKeyDir only logs a bad file, as one tenant must not keep Caddy from serving the rest.
 func loadKeyDir(engine *scheme.Engine, at Path, log *zap.Logger) (*keyFiles, error) {
 	k := &keyFiles{engine: engine, log: log, path: at.Resolved, isDir: true, files: map[string]*keyFile{}}
-	if err := k.list(); err != nil {
+	err := k.list()
+	if err == nil && len(k.files) >= largeFolder {
+		// With notices from the start, the first poll need not look at every file again.
+		err = k.beginScan()
+	}
+	if err != nil {
 		return nil, fmt.Errorf("secret_dir %s: %w", at, withoutPath(err))
 	}
 	k.updateAll(k.files, func(string, *keyFile) {})
@@ -137,16 +149,23 @@ func (k *keyFiles) due() (map[string]*keyFile, error) {
 	} else if k.notices.none() && time.Since(k.scanned) < scanInterval {
 		return k.unsettled, nil
 	}
-	// New notices begin before the scan, so that no change falls between the two.
+	err := k.beginScan()
+	k.note(&k.dirTrouble, Unreadable, "", err)
+	return k.files, err
+}
+
+// beginScan lists the folder, after which the caller must look at every file. New notices begin
+// first, so that no change falls between the two.
+func (k *keyFiles) beginScan() error {
 	k.stopNotices()
 	if k.scanned = time.Now(); len(k.files) >= largeFolder {
 		k.notices = noticesFor(k.path)
 	}
 	err := k.list()
-	if k.note(&k.dirTrouble, Unreadable, "", err); err != nil {
+	if err != nil {
 		k.stopNotices()
 	}
-	return k.files, err
+	return err
 }
 
 func (k *keyFiles) stopNotices() {
@@ -259,13 +278,17 @@ func (k *keyFiles) read(f *keyFile, path string) (changed bool, err error) {
 
 // publish makes the files' keys the ones that requests see.
 func (k *keyFiles) publish() {
-	next := &snapshot{byTenant: make(map[string][]scheme.Key, len(k.files))}
+	next := &snapshot{byTenant: make(map[string][]scheme.Key, len(k.files)), lines: make([]tenantLine, 0, len(k.files))}
 	for _, tenant := range slices.Sorted(maps.Keys(k.files)) {
 		file := k.files[tenant]
-		if len(file.keys) > 0 || !k.isDir {
+		if !k.isDir {
 			next.byTenant[tenant] = slices.Concat(k.fixed, file.keys)
+		} else if len(file.keys) > 0 {
+			next.byTenant[tenant] = slices.Clip(file.keys)
 		}
-		next.origins = append(next.origins, file.origins(tenant, filepath.Join(k.path, tenant), true)...)
+		for i, key := range file.keys {
+			next.lines = append(next.lines, tenantLine{tenant, key.Fingerprint(), file.lines[i]})
+		}
 		// A tenant knows its own file, so the seed takes two. It takes no more, because the decoys'
 		// answers change with it, and real keys' answers do not.
 		if len(file.keys) > 0 && len(next.decoySeed) < 2*sha256.Size {

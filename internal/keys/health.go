@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -66,28 +67,29 @@ func (s *Source) Origins() (origins []Origin) {
 	if s.files == nil {
 		return slices.Clone(s.fixedOrigins)
 	}
-	return slices.Concat(s.fixedOrigins, s.files.current.Load().origins)
-}
-
-// origins names each key's place, and its line there if withLines.
-func (s keySet) origins(tenant, place string, withLines bool) []Origin {
-	origins := make([]Origin, len(s.keys))
-	for i, key := range s.keys {
-		origins[i] = Origin{Tenant: tenant, Fingerprint: key.Fingerprint(), Place: place}
-		if withLines {
-			origins[i].Place = fmt.Sprintf("%s, line %d", place, s.lines[i])
-		}
+	origins = slices.Clone(s.fixedOrigins)
+	for _, at := range s.files.current.Load().lines {
+		origins = append(origins, Origin{Tenant: at.tenant, Fingerprint: at.fingerprint, Place: lineOf(filepath.Join(s.files.path, at.tenant), at.line)})
 	}
 	return origins
 }
 
-// configuredOrigins is origins for the nth value in the configuration.
+func lineOf(place string, line int) string { return place + ", line " + strconv.Itoa(line) }
+
+// configuredOrigins names the place of each key of the nth value in the configuration.
 func (s keySet) configuredOrigins(configured string, n int) []Origin {
 	place := fmt.Sprintf("secret %d", n)
 	if match := placeholder.FindString(configured); match != "" {
 		place = showPlaceholder(match)
 	}
-	return s.origins("", place, slices.Max(s.lines) > 1)
+	origins, hasLines := make([]Origin, len(s.keys)), slices.Max(s.lines) > 1
+	for i, key := range s.keys {
+		origins[i] = Origin{Fingerprint: key.Fingerprint(), Place: place}
+		if hasLines {
+			origins[i].Place = lineOf(place, s.lines[i])
+		}
+	}
+	return origins
 }
 
 // trouble is the state of a file or folder that fails. The zero value is that of a healthy one.
@@ -106,7 +108,7 @@ func (k *keyFiles) publishFaults() {
 		}
 	}
 	current := k.current.Load()
-	add(k.dirTrouble, "", len(current.origins))
+	add(k.dirTrouble, "", len(current.lines))
 	for tenant, file := range k.unsettled {
 		add(file.trouble, tenant, len(current.byTenant[tenant]))
 	}

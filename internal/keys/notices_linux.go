@@ -20,6 +20,8 @@ type notices struct {
 	inotify int
 	path    string
 	folder  fs.FileInfo
+	// owner closes inotify, at the latest when it is collected: a source may be loaded and never watched.
+	owner *os.File
 }
 
 // noticesFor returns nil if the kernel would not report every change in the folder.
@@ -33,7 +35,7 @@ func noticesFor(path string) *notices {
 	if err != nil {
 		return nil
 	}
-	n := &notices{inotify: inotify, path: path, folder: folder}
+	n := &notices{inotify: inotify, path: path, folder: folder, owner: os.NewFile(uintptr(inotify), "inotify")}
 	const changes = unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_CLOSE_WRITE | unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE
 	if _, err := unix.InotifyAddWatch(inotify, path, changes); err != nil {
 		n.close()
@@ -55,7 +57,7 @@ func (n *notices) none() bool {
 
 func (n *notices) close() {
 	if n != nil {
-		_ = unix.Close(n.inotify)
+		_ = n.owner.Close()
 	}
 }
 

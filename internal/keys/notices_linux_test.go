@@ -27,11 +27,13 @@ func TestEveryChangeInALargeFolderApplies(t *testing.T) {
 	check(t, os.Symlink(at("first"), at("current")))
 	w := watch(t, Config{Dir: Path{Configured: "current", Resolved: at("current")}})
 	defer w.files.stopNotices()
-	if w.files.refresh(); w.files.notices == nil {
+	probe := noticesFor(root)
+	if probe == nil {
 		t.Skip("the temporary folder is not on a local file system")
 	}
+	probe.close()
 	if due, err := w.files.due(); len(due) != 2 || err != nil {
-		t.Errorf("a poll looks at %d files, not just the two links: %v", len(due), err)
+		t.Errorf("the first poll looks at %d files, not just the two links: %v", len(due), err)
 	}
 
 	for tenant, name := range map[string]string{"t1": "first/t1", "new": "first/new", "soft": "elsewhere/soft", "hard": "elsewhere/hard"} {

@@ -4,27 +4,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/webhookgate/caddy-webhookgate/internal/scheme/preset"
 )
 
 // This file tells what people write from what generators produce.
 
 const (
-	// secretTerms are the words with which people name a secret, remark on one, or stand in for one.
-	secretTerms = `secrets?|keys?|tokens?|password|passphrase|passwd|webhooks?|hooks?|signing|signature|hmac|api|auth|authorization|bearer|` +
-		`shared|client|endpoint|name|value|string|credentials?|old|new|current|previous|next|former|legacy|primary|secondary|backup|` +
-		`rotate[ds]?|rotating|rotation|expire[ds]?|revoked|deprecated|disabled|removed?|deleted?|unused|needed|required|optional|` +
-		`prod|production|staging|dev|development|test|testing|live|sandbox|local|default|example|sample|dummy|fake|demo|temp|temporary|` +
-		`change[ds]?|replace[ds]?|insert|enter|paste|fill|generated?|random|placeholder|redacted|todo|tbd|fixme|insecure|` +
-		`undefined|null|nil|none|empty|unset|missing|unknown|configured|provided|sensitive|hidden|object|true|false|` +
-		`edit|file|managed|ansible|terraform|error|found|system|security|secure`
-	// fillerWords join those terms, and say nothing by themselves.
-	fillerWords = `a|an|the|my|your|our|me|it|is|this|that|here|goes|to|be|in|on|of|for|from|with|by|at|as|and|or|not|no|` +
-		`only|while|until|after|before|please|super|very|top|long|some|set|put|use|used|do|yet|real|actual`
 	// maxWordLength is that of the longest words in common use. More letters are several words.
 	maxWordLength = 20
 	// maxFillerWords is the length of a long placeholder. A longer sentence may be a passphrase.
@@ -34,20 +20,8 @@ const (
 )
 
 var (
-	// stockWords matches terms, senders' names and filler words, alone or run together.
-	stockWords = sync.OnceValue(func() *regexp.Regexp {
-		terms := secretTerms
-		for _, p := range preset.All() {
-			// A name such as x is too likely to be part of a random secret.
-			if sender, _, _ := strings.Cut(p.Name, "-"); len(sender) > 2 {
-				terms += "|" + sender
-			}
-		}
-		return regexp.MustCompile(`^(` + fillerWords + `)*(` + terms + `)(` + terms + `|` + fillerWords + `)*$`)
-	})
-	consonant  = regexp.MustCompile(`[b-df-hj-np-tv-xz]`)
-	year       = regexp.MustCompile(`\b20\d\d\b`)
-	fillerWord = regexp.MustCompile(`^(` + fillerWords + `)$`)
+	consonant = regexp.MustCompile(`[b-df-hj-np-tv-xz]`)
+	year      = regexp.MustCompile(`\b20\d\d\b`)
 	// smallAlphanumeric matches what a generator without capitals or punctuation produces.
 	smallAlphanumeric = regexp.MustCompile(`^[a-z0-9]+$`)
 	// unspeakable matches letters that no word has: no vowel, or six consonants in a row.
@@ -77,7 +51,7 @@ func isOneCase(text string) bool {
 // isTerm reports one or more stock words, as in "old", "GitHub" or "webhookSecret". Three letters
 // in mixed case spell such a word by chance too often to count.
 func isTerm(letters string) bool {
-	return (len(letters) > 4 || isOneCase(letters)) && stockWords().MatchString(strings.ToLower(letters))
+	return (len(letters) > 4 || isOneCase(letters)) && spellsTerm(strings.ToLower(letters))
 }
 
 // isWord reports letters that could be a word of three letters or more.
@@ -110,7 +84,7 @@ func isProse(text string) bool {
 			return false
 		case isWord(letters):
 			inWords += len(letters)
-		case fillerWord.MatchString(strings.ToLower(letters)):
+		case isFillerWord(letters):
 		case len(letters) <= 3 && isOneCase(letters) && strings.Join(letterRuns(letters), "") == letters:
 			inOthers += len(letters)
 		default:
@@ -180,7 +154,7 @@ func isRemark(text string) bool {
 	for _, run := range letterRuns(text) {
 		if isTerm(run) {
 			terms++
-		} else if len(run) > 1 && !fillerWord.MatchString(strings.ToLower(run)) {
+		} else if len(run) > 1 && !isFillerWord(run) {
 			others++
 		}
 	}
