@@ -74,8 +74,9 @@ func (s *Service) Erase(ctx context.Context, req EraseRequest) (Erased, error) {
 	if req.DryRun && req.Confirm != "" {
 		return Erased{}, fail(BadRequest, "give dry_run or confirm, not both")
 	}
+	var unsettled error
 	if !req.DryRun {
-		time.Sleep(notesSettle)
+		unsettled = s.settleNotes()
 	}
 	erased := Erased{Store: s.Store.Health().Kind}
 	erasures, searchErr := s.toErase(ctx, req, &erased)
@@ -94,18 +95,29 @@ func (s *Service) Erase(ctx context.Context, req EraseRequest) (Erased, error) {
 			return Erased{}, fail(Changed, "other events match than the dry run counted, so nothing was erased; make another dry run")
 		}
 	}
-	if err := s.runErasures(erasures, req, &erased); err != nil {
+	// A failure to settle does not stop the erasing of requests, which may be what gives the store room again.
+	if err := cmp.Or(s.runErasures(erasures, req, &erased), unsettled); err != nil {
 		return Erased{}, fmt.Errorf("the erasing is incomplete, so run it again: %w", err)
 	}
 	return erased, searchErr
 }
 
+// settleNotes returns once each note that any node has taken is in the store, or never will be.
+func (s *Service) settleNotes() error {
+	now := time.Now()
+	if len(s.Gates) > 0 {
+		now = s.Store.Gate(s.Gates[0].Name).Now()
+	}
+	defer time.Sleep(notesSettle)
+	return history.AnnounceErasure(s.Store, now)
+}
+
 func (s *Service) runErasures(erasures []*erasure, req EraseRequest, erased *Erased) error {
-	var err error
+	var err, unsettled error
 	if !req.DryRun && len(erasures) > 0 {
 		// An attempt or an inline delivery that had just ended may leave a note or a request after the first pass.
 		if err = passAll(erasures, req); err == nil {
-			time.Sleep(notesSettle)
+			unsettled = s.settleNotes()
 			err = passAll(erasures, req)
 		}
 	}
@@ -124,10 +136,10 @@ func (s *Service) runErasures(erasures []*erasure, req EraseRequest, erased *Era
 	}
 	for _, e := range erasures {
 		if e.historyErr != nil {
-			return fmt.Errorf("gate %s may still have summaries, which can be erased once the store takes history again: %w", e.gate.Name, e.historyErr)
+			return fmt.Errorf("gate %s may still have summaries: %w", e.gate.Name, e.historyErr)
 		}
 	}
-	return nil
+	return unsettled
 }
 
 // toErase returns an erasure for each gate that has events which the request means.
@@ -148,15 +160,14 @@ func (s *Service) toErase(ctx context.Context, req EraseRequest, erased *Erased)
 		return nil, err
 	}
 	for _, gate := range gates {
-		// Notes that a full store has refused wait in memory, where the search does not see them.
-		unwritten := s.History(gate.Name).Flush()
+		// The search sees only written notes. Those that the store refuses are given up in settleNotes.
+		_ = s.History(gate.Name).Flush()
 		keys, err := s.keysAbout(ctx, gate.Name, req, erased)
 		if err != nil {
 			return nil, err
 		}
-		if len(keys) > 0 || unwritten != nil {
-			e := s.newErasure(gate, keys)
-			e.historyErr, erasures = unwritten, append(erasures, e)
+		if len(keys) > 0 {
+			erasures = append(erasures, s.newErasure(gate, keys))
 		}
 	}
 	return erasures, nil

@@ -3,8 +3,10 @@ package admin
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -87,27 +89,82 @@ func TestEraseNamesTheRecordedFormOfASubject(t *testing.T) {
 	}
 }
 
-// fullOfHistory is a store that takes no more history.
-type fullOfHistory struct{ history.Store }
-
-func (fullOfHistory) WriteBlocks(writes []store.BlockWrite) ([]bool, error) {
-	return make([]bool, len(writes)), syscall.ENOSPC
+// fullOfHistory is a store that lets no history grow while full is set.
+type fullOfHistory struct {
+	history.Store
+	full *atomic.Bool
 }
 
-func TestEraseRemovesRequestsButIsNotDoneWhileNotesAreUnwritten(t *testing.T) {
+func (s fullOfHistory) WriteBlocks(writes []store.BlockWrite) ([]bool, error) {
+	for _, w := range writes {
+		old, err := s.ReadBlocks([]store.Seq{w.ID})
+		if err != nil || s.full.Load() && (len(old) == 0 || int64(len(w.Index)+len(w.Notes)) > old[0].Size) {
+			return make([]bool, len(writes)), syscall.ENOSPC
+		}
+	}
+	return s.Store.WriteBlocks(writes)
+}
+
+func TestOneEraseOnAFullStoreLeavesNoSummaryOnAnyNode(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		for _, stored := range []int{0, batchSize + 1} {
-			r := newBulkRig(t)
-			atOnce(stored, func(i int) { r.addAbout("a", store.Key{ID: strconv.Itoa(i)}, "cus_1") })
-			full := history.New(fullOfHistory{r.Store.Gate("a")})
-			r.Gates[0].History = full
-			full.Add(history.Note{Kind: history.Arrival, At: store.SeqAt(time.Now()), Key: store.Key{ID: "inline"}, Subject: "cus_1", Outcome: outcome.Delivered})
-			_, err := r.Erase(t.Context(), EraseRequest{Gate: "a", Subject: "cus_1", Undelivered: true})
-			if left := len(r.list("a")); !errors.Is(err, syscall.ENOSPC) || left > 0 {
-				t.Errorf("the error is %v, and %d of %d events are left", err, left, stored)
+		r, full := newBulkRig(t), new(atomic.Bool)
+		var nodes [2]*history.History
+		for i := range nodes {
+			nodes[i] = history.New(fullOfHistory{r.Store.Gate("a"), full}).HeedErasures(r.Store)
+		}
+		r.Gates[0].History = nodes[0]
+		arrive := func(id, subject string) {
+			for i, node := range nodes {
+				node.Add(history.Note{Kind: history.Arrival, At: store.SeqAt(time.Now()), Key: store.Key{ID: fmt.Sprint(id, i)}, Subject: subject, Outcome: outcome.Delivered})
 			}
-			_ = full.Close() // it fails too
+			time.Sleep(time.Second)
+		}
+		r.addAbout("a", store.Key{ID: "stored"}, "cus_1")
+		arrive("written", "cus_1")
+		arrive("other", "cus_2")
+		full.Store(true)
+		arrive("refused", "cus_1")
+		arrive("waiting", "cus_1")
+
+		erased, err := r.Erase(t.Context(), EraseRequest{Gate: "a", Subject: "cus_1", Undelivered: true})
+		if err != nil || erased.Done != 3 || len(r.list("a")) > 0 {
+			t.Errorf("erased %+v, %v", erased, err)
+		}
+		arrive("later", "cus_2")
+		full.Store(false)
+		time.Sleep(2 * time.Second)
+		view, err := nodes[0].View()
+		if err = errors.Join(err, nodes[0].Close(), nodes[1].Close()); err != nil {
+			t.Fatal(err)
+		}
+		for subject, want := range map[string]int{"cus_1": 0, "cus_2": 4} {
+			if keys, err := view.Keys(history.Filter{Subject: subject}); len(keys) != want || err != nil {
+				t.Errorf("%s has %v, %v", subject, keys, err)
+			}
+		}
+		if gaps := view.Coverage().Gaps; !slices.ContainsFunc(gaps, func(gap history.Gap) bool { return gap.Cause == history.StoreDown }) {
+			t.Errorf("the history does not own up to what it gave up: %+v", gaps)
+		}
+	})
+}
+
+type takesNoMemo struct{ store.Store }
+
+func (takesNoMemo) WriteMemo(string, store.Memo, store.Token) (bool, error) {
+	return false, syscall.ENOSPC
+}
+
+func TestEraseRemovesRequestsButIsNotDoneUnlessAllNodesAreTold(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		r := newBulkRig(t)
+		r.addAbout("a", store.Key{ID: "stored"}, "cus_1")
+		r.Store = takesNoMemo{r.Store}
+		for range 2 {
+			if _, err := r.Erase(t.Context(), EraseRequest{Subject: "cus_1", Undelivered: true}); !errors.Is(err, syscall.ENOSPC) || len(r.list("a")) > 0 {
+				t.Errorf("the error is %v, and %d events are left", err, len(r.list("a")))
+			}
 		}
 	})
 }

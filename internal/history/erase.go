@@ -11,16 +11,14 @@ import (
 const maxEraseRounds = 8
 
 // Erase removes every note of the events with these keys, which [View.Keys] finds for an id or a subject.
-// It returns those that had any. The notes that other nodes have yet to write are out of its reach, so an
-// event must be [FlushInterval] old for it to be sure of them all.
+// It returns those that had any. The notes that other nodes have yet to write are out of its reach, as are
+// those that the store has refused. So [AnnounceErasure] must come [FlushInterval] before it.
 func (h *History) Erase(keys ...store.Key) (had []store.Key, err error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
 	// A note that is left in memory would bring the event back.
-	if err := h.Flush(); err != nil {
-		return nil, err
-	}
+	_ = h.Flush() // a full store refuses new notes, but still lets blocks shrink
 	blocks, _, err := h.catalog.refresh(h.store)
 	if err != nil {
 		return nil, err

@@ -42,6 +42,9 @@ type writer struct {
 	started, closed bool
 	// busy says that the last block is marked as one that more may follow, or is about to be.
 	busy bool
+	// heldBack says that the last write failed, and memos is where to learn of erasings since.
+	heldBack bool
+	memos    store.Memos
 }
 
 // draft is a block on its way into the store.
@@ -53,8 +56,9 @@ type draft struct {
 }
 
 // write needs the writer's lock.
-func (h *History) write(intervalEnded bool) error {
+func (h *History) write(intervalEnded bool) (err error) {
 	w := &h.writer
+	defer func() { w.heldBack = err != nil }()
 	if err := h.settleUnsure(); err != nil {
 		return err
 	}
@@ -91,6 +95,9 @@ func (h *History) writeUnwritten() error {
 	if limits.Off || len(w.unwritten) == 0 {
 		w.unwritten = nil
 		return nil
+	}
+	if err := w.giveUpErased(); err != nil {
+		return err
 	}
 	if err := h.start(began); err != nil {
 		return err

@@ -36,7 +36,7 @@ func (s *Store) State(gate string) *Gate {
 	defer s.mu.Unlock()
 	if s.gates[gate] == nil {
 		stored := s.Gate(gate)
-		s.gates[gate] = &Gate{Stored: retirable{stored, s}, IDs: intake.NewDeduper(stored), History: history.New(stored), receivers: map[string]*queue.Receiver{}}
+		s.gates[gate] = &Gate{Stored: retirable{stored, s}, IDs: intake.NewDeduper(stored), History: history.New(stored).HeedErasures(s.Store), receivers: map[string]*queue.Receiver{}}
 	}
 	return s.gates[gate]
 }
