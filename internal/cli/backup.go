@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/admin"
 	"github.com/webhookgate/caddy-webhookgate/internal/backup"
+	"github.com/webhookgate/caddy-webhookgate/internal/problem"
 )
 
 func backupCommand(resolve AdminResolver) *cobra.Command {
@@ -82,6 +84,8 @@ func (o *operator) backup(path string) error {
 type restoreResult struct {
 	admin.Restored
 	File backup.Contents `json:"file"`
+	// Full has the queues that are now at their max_size or beyond it, which a restore does not stop at.
+	Full []problem.Problem `json:"full,omitempty"`
 }
 
 func (o *operator) restore(path string, skipDelivered bool) error {
@@ -110,6 +114,11 @@ func (o *operator) restore(path string, skipDelivered bool) error {
 		o.note("The restore is not complete, and may have paused queues. It is safe to run again.")
 		return err
 	}
+	status, err := admin.OpStatus.Call(o.cmd.Context(), o.client, admin.StatusRequest{})
+	if err != nil {
+		o.note("The restore is complete. See `caddy webhook status` for whether it has filled a queue.")
+	}
+	result.Full = slices.DeleteFunc(status.Problems, func(p problem.Problem) bool { return p.Code != problem.QueueFull })
 	return errors.Join(present(o, result, o.printRestored), damageError(result.File))
 }
 
@@ -122,6 +131,9 @@ func (o *operator) printRestored(r restoreResult) {
 		o.say("Skipped %s whose keep_delivered is over.", counted(r.Expired, "delivered event"))
 	}
 	o.printDamage(r.File)
+	for _, full := range r.Full {
+		o.say("%s A restore leaves out nothing for that limit. %s", full.Text, full.Advice)
+	}
 	if len(r.Paused) == 0 {
 		return
 	}
