@@ -33,6 +33,7 @@ var (
 	OpErase           = Operation[EraseRequest, Erased]{http.MethodPost, "erase", (*Service).Erase}
 	OpPause           = Operation[ChangeRequest, Paused]{http.MethodPost, "pause", (*Service).Pause}
 	OpResume          = Operation[ChangeRequest, Paused]{http.MethodPost, "resume", (*Service).Resume}
+	OpDismiss         = Operation[DismissRequest, Dismissed]{http.MethodPost, "dismiss", (*Service).Dismiss}
 	OpRejections      = Operation[GateRequest, Rejections]{http.MethodGet, "rejections", (*Service).Rejections}
 	OpCapture         = Operation[GateRequest, activity.Capture]{http.MethodGet, "capture", (*Service).Capture}
 	OpStartCapture    = Operation[StartCaptureRequest, activity.Capture]{http.MethodPost, "capture/start", (*Service).StartCapture}
@@ -47,7 +48,7 @@ var operations = []interface {
 }{
 	OpStatus, OpEvents, OpFollow, OpShow, OpBody, OpReplay, OpDrop, OpBury, OpForget, OpErase, OpPause, OpResume,
 	OpRejections, OpCapture, OpStartCapture, OpStopCapture, OpCapturedRequest, OpCapturedCause,
-	OpExport, backupRoute{}, restoreRoute{},
+	OpDismiss, OpExport, backupRoute{}, restoreRoute{},
 }
 
 // Provider runs use with the service of the moment, whose store stays open until use returns.

@@ -34,7 +34,7 @@ func (s *Service) problems(req StatusRequest, facts problem.Facts) []problem.Pro
 // survey gathers what is known of the store, and of the gates that req names. The gates and their facts are
 // in the same order. A store that fails is one of the facts.
 func (s *Service) survey(req StatusRequest) (gates []Gate, facts problem.Facts, err error) {
-	facts = problem.Facts{Now: time.Now().UTC(), Store: s.Store.Health()}
+	facts = problem.Facts{Now: time.Now().UTC(), Store: s.health()}
 	if !slices.ContainsFunc(s.Gates, func(g Gate) bool { return s.runsQueues(g.Name) }) {
 		// An inline gate works on a store that is not durable, so without a queue there is no fault.
 		facts.Store.NotDurable = ""

@@ -43,7 +43,7 @@ func Register(parent *cobra.Command, host Host) {
 		schemesCommand(),
 		statusCommand(resolve), eventsCommand(resolve), showCommand(resolve),
 		replayCommand(resolve), dropCommand(resolve), buryCommand(resolve), forgetCommand(resolve), pauseCommand(resolve), resumeCommand(resolve),
-		eraseCommand(resolve), rejectionsCommand(resolve), captureCommand(resolve),
+		eraseCommand(resolve), dismissCommand(resolve), rejectionsCommand(resolve), captureCommand(resolve),
 		backupCommand(resolve), restoreCommand(resolve), exportCommand(resolve),
 	)
 	// This must come last: it wraps the commands added so far.

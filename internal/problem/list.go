@@ -78,7 +78,7 @@ func (l *lister) store(facts Facts) {
 	}
 	if !health.Reset.IsZero() && l.now.Sub(health.Reset) < memory {
 		l.add(Key{Code: StoreReset}, health.Reset, "The store has lost data that it had. Replays of earlier events can pass, and queued events may be gone.",
-			"Find out why, and run `caddy webhook restore` with a backup, or have senders redeliver. This is shown for a day.")
+			"Find out why, and run `caddy webhook restore` with a backup, or have senders redeliver. This is shown for a day, or until you run `caddy webhook dismiss store_reset`.")
 	}
 	if file := facts.Unrestored; file != nil {
 		l.add(Key{Code: Stranded}, file.Since,
