@@ -278,7 +278,7 @@ func TestANewCertificateGetsThroughAFloodOfMadeUpOnes(t *testing.T) {
 				if got != "" && networkOf(sender)%networkSlots != networkOf(stranger)%networkSlots {
 					t.Errorf("the sender's last retry got %q", got)
 				}
-				if most := totalBurst + int(40*time.Second/totalInterval) + 1; h.fetches() > most || len(h.entries) > 1 {
+				if most := 2*(totalBurst+int(40*time.Second/totalInterval)) + 1; h.fetches() > most || len(h.entries) > 1 {
 					t.Errorf("%d fetches, want at most %d; %d entries", h.fetches(), most, len(h.entries))
 				}
 			})
@@ -299,7 +299,7 @@ func TestTheSendersNetworkGetsItsNewCertificateThroughAnyFlood(t *testing.T) {
 		if got := h.judge(naming(r, 2), stranger); got != scheme.KeyUnavailable {
 			t.Fatalf("the flood left an allowance: reason %q", got)
 		}
-		h.want(t, naming(r, 2), "", 1+2*totalBurst)
+		h.want(t, naming(r, 2), "", 1+3*totalBurst)
 	})
 }
 

@@ -17,7 +17,7 @@ const (
 
 	// networkSlots bounds the memory for networks. Those that hash to one slot share an allowance.
 	networkSlots = 1024
-	// remembered is the least number of recent addresses among which a repeat is noticed.
+	// remembered is the least number of recent addresses, or networks, among which a repeat is noticed.
 	remembered = 1 << 16
 	// rememberedSenders is the least number of recent networks that count as the sender's.
 	rememberedSenders = 1 << 12
@@ -26,14 +26,42 @@ const (
 // ration limits the fetches of addresses that requests chose and the cache does not have.
 //
 // A sender's new key cannot be told from a made-up one without a fetch, so under one common limit a
-// flood would keep it out for as long as it lasted. Three things keep a share for it. Each network has
+// flood would keep it out for as long as it lasted. Four things keep a share for it. Each network has
 // its own small allowance. Since a sender retries where a flood of random names does not, an address
 // that was asked for before draws on a second set of allowances, which helps even where a proxy makes
-// all callers look alike. And a third set is only for networks that have sent an authentic event.
+// all callers look alike. A third set is only for networks that have sent an authentic event. And before
+// there is any, the sender is a newcomer.
 type ration struct {
 	first, again, known allowances
 	addresses, senders  recentSet
+	newcomers           newcomers
 }
+
+// newcomers has an allowance on which each network can draw once, for the first address that it names.
+// That is all that a sender needs. A flood soon has no claim left, unless it keeps finding new networks.
+type newcomers struct {
+	total *rate.Limiter
+	// asked has networks, and each combined with its first address. served has those that caused a fetch.
+	asked, served recentSet
+}
+
+// qualifies must be told of every request.
+func (n *newcomers) qualifies(network, address uint64) bool {
+	if !n.asked.has(network) {
+		n.asked.add(network, 2*remembered)
+		n.asked.add(network^address, 2*remembered)
+	}
+	return n.asked.has(network^address) && !n.served.has(network)
+}
+
+func (n *newcomers) take() bool {
+	if n.total == nil {
+		n.total = newTotal()
+	}
+	return n.total.Allow()
+}
+
+func newTotal() *rate.Limiter { return rate.NewLimiter(rate.Every(totalInterval), totalBurst) }
 
 // recentSet holds the hashes that were added last. When recent is full, it replaces older.
 type recentSet struct{ recent, older map[uint64]struct{} }
@@ -78,7 +106,12 @@ func (r *ration) allows(address string, caller netip.Addr) bool {
 	if r.askedBefore(address) {
 		common = &r.again
 	}
-	return common.take(network) || r.senders.has(network) && r.known.take(network)
+	newcomer := r.newcomers.qualifies(network, maphash.String(seed, address))
+	allowed := common.take(network) || r.senders.has(network) && r.known.take(network) || newcomer && r.newcomers.take()
+	if allowed {
+		r.newcomers.served.add(network, remembered)
+	}
+	return allowed
 }
 
 func (r *ration) askedBefore(address string) bool {
@@ -91,7 +124,7 @@ func (r *ration) askedBefore(address string) bool {
 func (a *allowances) take(network uint64) bool {
 	slot := network % networkSlots
 	if a.total == nil {
-		a.total, a.byNetwork = rate.NewLimiter(rate.Every(totalInterval), totalBurst), map[uint64]*rate.Limiter{}
+		a.total, a.byNetwork = newTotal(), map[uint64]*rate.Limiter{}
 	}
 	if a.byNetwork[slot] == nil {
 		a.byNetwork[slot] = rate.NewLimiter(rate.Every(networkInterval), networkBurst)
