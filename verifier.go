@@ -85,8 +85,7 @@ func (v *verifier) verify(w http.ResponseWriter, r *http.Request, began time.Tim
 		request.URI = original.URL.RequestURI()
 	}
 	if v.engine.NeedsOrigin() {
-		proxied, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool)
-		request.Origin = v.origin(r, proxied)
+		request.Origin = v.origin(r, routing.FromTrustedProxy(r))
 	}
 	if v.engine.JudgesPeer() {
 		request.Peer = routing.IdentifyPeer(r)

@@ -29,11 +29,13 @@ type Transport interface {
 
 // Message is an event, ready for its receiver.
 type Message struct {
-	Gate string
-	// Event's Request has the headers that the receiver is to get.
+	// Queue is empty for inline deliveries.
+	Gate, Queue string
+	Try         Try
+	// Event's Request has the headers that the receiver is to get, apart from [Message.GateHeaders].
 	Event *store.Event
-	// SenderHeader is set for a replay. It has the headers as they were before the gate added its own
-	// and signed, which are those that a server's matchers saw.
+	// SenderHeader is set for a replay. It has the headers as they were before the gate signed, which
+	// are those that a server's matchers saw.
 	SenderHeader http.Header
 	// Body has the same bytes as the request. A transport reads them through it, since the memory
 	// may be reused as soon as the caller has closed the answer.
@@ -42,6 +44,20 @@ type Message struct {
 	Timeout time.Duration
 	// SecretHeaders name the headers that must not appear in any log.
 	SecretHeaders []string
+}
+
+// GateHeaders yields the gate's own headers for the receiver. They replace any of the same name.
+func (m *Message) GateHeaders(yield func(name, value string) bool) {
+	var replay string
+	if m.Try.Replay > 0 {
+		replay = strconv.Itoa(m.Try.Replay)
+	}
+	values := [len(GateHeaderNames)]string{strconv.Itoa(m.Try.Attempt), m.Event.ID, m.Gate, m.Queue, replay, m.Event.Tenant}
+	for i, value := range values {
+		if value != "" && !yield(GateHeaderNames[i], value) {
+			return
+		}
+	}
 }
 
 // Answer is how an attempt went.
@@ -101,13 +117,10 @@ const (
 	// SecretPathHeader says where a stored request's body holds the secret. It goes wherever the event
 	// goes, so the secret stays hidden even without the gate that took it. No receiver is sent it.
 	SecretPathHeader = "Webhook-Gate-Secret-Path"
-
-	nameHeader    = "Webhook-Gate-Name"
-	attemptHeader = "Webhook-Gate-Attempt"
-	tenantHeader  = "Webhook-Gate-Tenant"
-	queueHeader   = "Webhook-Gate-Queue"
-	replayHeader  = "Webhook-Gate-Replay"
 )
+
+// GateHeaderNames are all that [Message.GateHeaders] may yield.
+var GateHeaderNames = [...]string{"Webhook-Gate-Attempt", IDHeader, "Webhook-Gate-Name", "Webhook-Gate-Queue", "Webhook-Gate-Replay", "Webhook-Gate-Tenant"}
 
 // Client has what all of one gate's deliveries share.
 type Client struct {
@@ -134,25 +147,15 @@ type Try struct {
 // Deliver makes one attempt. It changes the event's headers, which must have
 // been through [Client.Scrub]. The caller must close the answer.
 func (c *Client) Deliver(by Transport, event *store.Event, payload *body.Body, try Try) Answer {
-	message := &Message{Gate: c.Gate, Event: event, Body: payload, Timeout: c.Timeout, SecretHeaders: c.SecretHeaders()}
+	message := &Message{Gate: c.Gate, Queue: c.Queue, Try: try, Event: event, Body: payload, Timeout: c.Timeout, SecretHeaders: c.SecretHeaders()}
 	delete(event.Request.Header, SecretPathHeader)
 	if try.Replay > 0 {
 		message.SenderHeader = event.Request.Header.Clone()
-		event.Request.Header.Set(replayHeader, strconv.Itoa(try.Replay))
 	}
 	if c.Signer != nil {
 		if err := c.Signer.sign(c.Gate, event); err != nil {
 			return Answer{Reason: outcome.ReceiverError, Err: err}
 		}
-	}
-	// The values share one array, which saves several allocations on every event.
-	header, values := event.Request.Header, []string{c.Gate, event.ID, strconv.Itoa(try.Attempt), event.Tenant, c.Queue}
-	header[nameHeader], header[IDHeader], header[attemptHeader] = values[0:1:1], values[1:2:2], values[2:3:3]
-	if event.Tenant != "" {
-		header[tenantHeader] = values[3:4:4]
-	}
-	if c.Queue != "" {
-		header[queueHeader] = values[4:]
 	}
 	return by.Send(message)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/webhookgate/caddy-webhookgate/internal/outcome"
 	"github.com/webhookgate/caddy-webhookgate/internal/redact"
+	"github.com/webhookgate/caddy-webhookgate/internal/routing"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 	"github.com/webhookgate/caddy-webhookgate/internal/telemetry/activity"
 )
@@ -22,7 +23,7 @@ func (reporter *Reporter) noteRefusal(record *outcome.Record, r *http.Request, s
 	}
 	reporter.Activity.Reject(rejection)
 	if record.Outcome == outcome.Rejected && reporter.Activity.Capturing(record.Began) {
-		rejection.Proxied, _ = caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool)
+		rejection.Proxied = routing.FromTrustedProxy(r)
 		reporter.capture(rejection, wholeRequest(r, *sent, record.Reason))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -50,6 +51,7 @@ func send(handler caddyhttp.Handler, r *http.Request, m *deliver.Message) delive
 	// A sender that hangs up must not leave the receiver with half a request.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 	a.attachBody(r)
+	addGateHeaders(r.Header, m)
 	a.request, a.cancel = r.WithContext(a.watchUpload(a.proxied.attach(ctx))), cancel
 	// {http.request.body} drains the reader of the request that Caddy made, so the copy has its own.
 	a.request.Body = a.openBody()
@@ -62,6 +64,15 @@ func send(handler caddyhttp.Handler, r *http.Request, m *deliver.Message) delive
 		a.forCaller.Wait()
 	}
 	return a.answer()
+}
+
+func addGateHeaders(header http.Header, m *deliver.Message) {
+	// The values share one array, which saves several allocations on every event.
+	values := make([]string, 0, len(deliver.GateHeaderNames))
+	for name, value := range m.GateHeaders {
+		values = append(values, value)
+		header[name] = slices.Clip(values[len(values)-1:])
+	}
 }
 
 // attachBody makes the buffered bytes r's body, with an exact length and nothing after them.

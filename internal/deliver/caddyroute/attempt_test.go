@@ -17,6 +17,8 @@ import (
 	"github.com/webhookgate/caddy-webhookgate/internal/body"
 	"github.com/webhookgate/caddy-webhookgate/internal/deliver"
 	"github.com/webhookgate/caddy-webhookgate/internal/outcome"
+	"github.com/webhookgate/caddy-webhookgate/internal/routing"
+	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
 const testTimeout = time.Minute
@@ -39,7 +41,7 @@ func attemptWith(handler caddyhttp.HandlerFunc) ending {
 	r := httptest.NewRequest(http.MethodPost, "/", nil)
 	r = r.WithContext(context.WithValue(r.Context(), caddyhttp.VarsCtxKey, map[string]any{}))
 	began := time.Now()
-	answer := send(handler, r, &deliver.Message{Body: body.Of([]byte("event")), Timeout: testTimeout})
+	answer := send(handler, r, &deliver.Message{Event: new(store.Event), Body: body.Of([]byte("event")), Timeout: testTimeout})
 	got := ending{reason: answer.Reason, status: answer.Status, after: time.Since(began)}
 	if answer.HasReply() {
 		var reply collected
@@ -81,7 +83,7 @@ func TestAttemptEnds(t *testing.T) {
 			return err
 		}, ending{status: 202, reply: "event"}},
 		"with no handler": {func(w http.ResponseWriter, r *http.Request) error {
-			caddyhttp.SetVar(r.Context(), unhandledVar, true)
+			routing.MarkUnhandled(r)
 			w.WriteHeader(http.StatusOK)
 			return nil
 		}, ending{reason: outcome.NoHandler}},

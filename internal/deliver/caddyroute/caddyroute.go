@@ -21,17 +21,14 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/deliver"
 	"github.com/webhookgate/caddy-webhookgate/internal/deliver/direct"
 	"github.com/webhookgate/caddy-webhookgate/internal/outcome"
+	"github.com/webhookgate/caddy-webhookgate/internal/routing"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
-
-// unhandledVar is set by the handler that Caddy puts at the end of every server's routes.
-const unhandledVar = "unhandled"
 
 // Next is the transport of an inline gate, for the request that it is serving.
 type Next struct {
@@ -50,7 +47,7 @@ func (n *Next) Send(m *deliver.Message) deliver.Answer {
 	case n.Own.pool == nil:
 		return send(n.Own.handler, n.Request, m)
 	}
-	return n.Own.pool.Send(n.Request, fromTrustedProxy(n.Request), m)
+	return n.Own.pool.Send(n.Request, direct.DependsOnTrust(n.Request) && routing.FromTrustedProxy(n.Request), m)
 }
 
 // Routes are those of a `deliver` option, and the transport of a queue. There the sender is long gone,
@@ -79,7 +76,7 @@ func NewRoutes(ctx caddy.Context, server *caddyhttp.Server, routes caddyhttp.Rou
 			"to send each event to both receivers, give each a `queue <name> { }` of its own")
 	}
 	end := caddyhttp.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) error {
-		caddyhttp.SetVar(r.Context(), unhandledVar, true)
+		routing.MarkUnhandled(r)
 		return nil
 	})
 	return &Routes{handler: routes.Compile(end), pool: pool, server: server, base: baseContext(server)}, nil
@@ -163,7 +160,7 @@ func (routes *Routes) Send(m *deliver.Message) deliver.Answer {
 		return deliver.Answer{Reason: outcome.EventDamaged, Err: err}
 	}
 	if routes.pool != nil {
-		return routes.pool.Send(r, direct.DependsOnTrust(r) && fromTrustedProxy(routes.prepare(r, m)), m)
+		return routes.pool.Send(r, direct.DependsOnTrust(r) && routing.FromTrustedProxy(routes.prepare(r, m)), m)
 	}
 	return send(routes.handler, routes.prepare(r, m), m)
 }

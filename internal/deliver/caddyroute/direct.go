@@ -66,9 +66,3 @@ func directUpstream(routes caddyhttp.RouteList) (upstream direct.Upstream, ok bo
 	through, err := http.ProxyFromEnvironment(&http.Request{URL: target})
 	return upstream, through == nil && err == nil
 }
-
-// fromTrustedProxy reports whether Caddy trusts the peer of a request that it has prepared.
-func fromTrustedProxy(r *http.Request) bool {
-	trusted, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool)
-	return trusted
-}

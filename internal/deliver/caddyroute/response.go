@@ -5,17 +5,16 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-
 	"github.com/webhookgate/caddy-webhookgate/internal/deliver"
+	"github.com/webhookgate/caddy-webhookgate/internal/routing"
 )
 
 // An attempt is the handlers' http.ResponseWriter. It has no Unwrap method, so no handler can hijack
 // the sender's connection or write past it.
 //
 // The handlers and the caller take turns. Once the status is known, the handlers either finish a
-// short reply, or wait until the caller has acted on it and asks for the body. The two share Caddy's variables and placeholders for
-// the request, which are not safe to use from two goroutines at once.
+// short reply, or wait until the caller has acted on it and asks for the body. The two share Caddy's
+// variables and placeholders for the request, which are not safe to use from two goroutines at once.
 
 var errReplyBroken = errors.New("the receiver's reply broke off")
 
@@ -57,7 +56,7 @@ func (a *attempt) WriteHeader(status int) {
 func (a *attempt) setStatus(status int) {
 	r := &a.response
 	// A handler that buffers, such as templates, writes 200 even when nothing behind it answered.
-	if r.status != 0 || caddyhttp.GetVar(a.request.Context(), unhandledVar) != nil {
+	if r.status != 0 || routing.IsUnhandled(a.request) {
 		return
 	}
 	r.status, r.header, r.open = status, r.open, nil

@@ -16,9 +16,6 @@ const maxReplyHead = 10 << 20
 type attempt struct {
 	pool    *Pool
 	request *http.Request
-	target  string
-	trusted bool
-	body    []byte
 
 	// conn is nil again once it has been closed or given back.
 	conn   *conn
@@ -30,8 +27,8 @@ type attempt struct {
 // and headers. trusted says whether that peer is a trusted proxy. Nothing reads the message's body once
 // the answer is closed.
 func (p *Pool) Send(r *http.Request, trusted bool, m *deliver.Message) deliver.Answer {
-	a := &attempt{pool: p, request: r, target: r.URL.RequestURI(), trusted: trusted, body: m.Body.Bytes()}
-	if err := checkHead(r, a.target); err != nil {
+	a := &attempt{pool: p, request: r}
+	if err := a.upload.prepare(&p.upstream, r, trusted, m); err != nil {
 		return deliver.Answer{Reason: outcome.ReceiverError, Err: err}
 	}
 	deadline := time.Now().Add(m.Timeout)
@@ -65,7 +62,7 @@ func (a *attempt) begin(deadline time.Time) (outcome.Reason, error) {
 	}
 	c, why, err := a.pool.dial(deadline)
 	if a.conn = c; err == nil {
-		a.startUpload()
+		a.upload.start(a.conn)
 	}
 	return why, err
 }
@@ -80,7 +77,7 @@ func (a *attempt) beginIfQuiet() bool {
 		if a.upload.started || !isQuiet(socket) {
 			return true
 		}
-		a.startUpload()
+		a.upload.start(a.conn)
 		return a.upload.failedAtOnce()
 	})
 	return a.upload.started

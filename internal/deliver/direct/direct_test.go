@@ -17,6 +17,7 @@ import (
 
 	"github.com/webhookgate/caddy-webhookgate/internal/body"
 	"github.com/webhookgate/caddy-webhookgate/internal/deliver"
+	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
 type sink struct{ bytes.Buffer }
@@ -67,7 +68,7 @@ func (m *moody) count(_ net.Conn, state http.ConnState) {
 func send(t *testing.T, pool *Pool, mood string, n, repeats int) {
 	event := "/" + mood + "/" + strconv.Itoa(n)
 	payload := bytes.Repeat([]byte(event), repeats)
-	answer := pool.Send(httptest.NewRequest(http.MethodPost, event, nil), false, &deliver.Message{Body: body.Of(payload), Timeout: time.Minute})
+	answer := pool.Send(httptest.NewRequest(http.MethodPost, event, nil), false, &deliver.Message{Event: new(store.Event), Body: body.Of(payload), Timeout: time.Minute})
 	defer clear(payload)
 	defer answer.Close()
 	if answer.Accepted() == (mood == "refuse" || mood == "hangup") {

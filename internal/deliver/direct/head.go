@@ -1,16 +1,18 @@
 package direct
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/webhookgate/caddy-webhookgate/internal/deliver"
 )
 
 const (
@@ -27,10 +29,10 @@ var hopHeaders = []string{
 	"Te", "Trailer", "Transfer-Encoding", "Upgrade",
 }
 
-// notCopied has the request's headers that writeHead leaves out or writes itself.
+// notCopied has the request's headers that appendHead leaves out or writes itself.
 var notCopied = func() map[string]bool {
 	names := map[string]bool{"Host": true, "User-Agent": true, "Content-Length": true, forwardedFor: true, forwardedProto: true, forwardedHost: true}
-	for _, name := range hopHeaders {
+	for _, name := range slices.Concat(hopHeaders, deliver.GateHeaderNames[:]) {
 		names[name] = true
 	}
 	return names
@@ -47,49 +49,45 @@ func asksForGzip(r *http.Request) bool {
 	return first(r.Header["Accept-Encoding"]) == "" && first(r.Header["Range"]) == "" && r.Method != http.MethodHead
 }
 
-// checkHead refuses text that could end its line, and so add a header or a request of its own.
-func checkHead(r *http.Request, target string) error {
-	if strings.ContainsFunc(target, func(c rune) bool { return c < ' ' || c == 0x7f }) || !httpguts.ValidHeaderFieldName(r.Method) {
-		return errors.New("the request's method or URL has a control character")
-	}
-	for name, values := range r.Header {
-		for _, value := range values {
-			if !httpguts.ValidHeaderFieldValue(value) {
-				// The value may be a secret.
-				return fmt.Errorf("the header %q has a control character", name)
-			}
-		}
-	}
-	return nil
-}
-
 // head is the start of a request, up to its body.
-type head struct{ *bytes.Buffer }
-
-func (h head) line(name string, value ...string) {
-	h.WriteString(name)
-	h.WriteString(": ")
-	for _, part := range value {
-		h.WriteString(part)
-	}
-	h.WriteString("\r\n")
+type head struct {
+	text []byte
+	// err names a value that could have ended its line, and so added a header or a request of its own.
+	err error
 }
 
-// writeHead writes the head of an attempt's request, and leaves r's headers as they are.
-func (a *attempt) writeHead(buffer *bytes.Buffer) {
-	r, h := a.request, head{buffer}
-	h.Reset()
-	for _, part := range [...]string{r.Method, " ", a.target, " HTTP/1.1\r\n"} {
-		h.WriteString(part)
+func (h *head) line(name string, value ...string) {
+	h.text = append(append(h.text, name...), ": "...)
+	for _, part := range value {
+		if !httpguts.ValidHeaderFieldValue(part) {
+			// The value may be a secret.
+			h.err = fmt.Errorf("the header %q has a control character", name)
+		}
+		h.text = append(h.text, part...)
 	}
-	h.line("Host", a.pool.upstream.host(r))
+	h.text = append(h.text, "\r\n"...)
+}
+
+// appendHead appends the head of the request for m, which r describes. It leaves r's headers as they are.
+func (u *Upstream) appendHead(text []byte, r *http.Request, trusted bool, m *deliver.Message) ([]byte, error) {
+	h, target, size := head{text: text}, r.URL.RequestURI(), len(m.Body.Bytes())
+	if strings.ContainsFunc(target, func(c rune) bool { return c < ' ' || c == 0x7f }) || !httpguts.ValidHeaderFieldName(r.Method) {
+		return nil, errors.New("the request's method or URL has a control character")
+	}
+	for _, part := range [...]string{r.Method, " ", target, " HTTP/1.1\r\n"} {
+		h.text = append(h.text, part...)
+	}
+	h.line("Host", u.host(r))
 	if agent := first(r.Header["User-Agent"]); agent != "" {
 		h.line("User-Agent", agent)
 	}
-	if len(a.body) > 0 || r.Method == http.MethodPost || r.Method == http.MethodPut || r.Method == http.MethodPatch {
-		h.line("Content-Length", strconv.Itoa(len(a.body)))
+	if size > 0 || r.Method == http.MethodPost || r.Method == http.MethodPut || r.Method == http.MethodPatch {
+		h.line("Content-Length", strconv.Itoa(size))
 	}
-	_ = r.Header.WriteSubset(buffer, notCopied) // a buffer takes every write
+	h.copy(r.Header)
+	for name, value := range m.GateHeaders {
+		h.line(name, value)
+	}
 	if httpguts.HeaderValuesContainsToken(r.Header["Te"], "trailers") {
 		h.line("Te", "trailers")
 	}
@@ -100,8 +98,25 @@ func (a *attempt) writeHead(buffer *bytes.Buffer) {
 		h.line("Accept-Encoding", "gzip")
 	}
 	h.line("Via", via(r.ProtoMajor, r.ProtoMinor))
-	h.forwarded(r, a.trusted)
-	h.WriteString("\r\n")
+	h.forwarded(r, trusted)
+	return append(h.text, "\r\n"...), h.err
+}
+
+// copy writes the sender's headers in order of name, as net/http would.
+func (h *head) copy(header http.Header) {
+	const usualCount = 32
+	names := make([]string, 0, usualCount)
+	for name := range header {
+		if !notCopied[name] && httpguts.ValidHeaderFieldName(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		for _, value := range header[name] {
+			h.line(name, value)
+		}
+	}
 }
 
 // host returns the Host header. A receiver behind TLS gets its own name, which its certificate is for.
@@ -121,8 +136,8 @@ func validHost(host string) string {
 
 // forwarded tells the receiver where the request came from. What the request itself says of that
 // counts only if it came from a trusted proxy.
-func (h head) forwarded(r *http.Request, trusted bool) {
-	var clients []string
+func (h *head) forwarded(r *http.Request, trusted bool) {
+	var earlier, separator string
 	protocol, host := "http", r.Host
 	if r.TLS != nil {
 		protocol = "https"
@@ -131,19 +146,19 @@ func (h head) forwarded(r *http.Request, trusted bool) {
 		host = ""
 	}
 	if trusted {
-		if earlier := strings.Join(r.Header[forwardedFor], ", "); earlier != "" {
-			clients = append(clients, earlier, ", ")
+		if earlier = strings.Join(r.Header[forwardedFor], ", "); earlier != "" {
+			separator = ", "
 		}
 		protocol, host = cmp.Or(last(r.Header[forwardedProto]), protocol), cmp.Or(last(r.Header[forwardedHost]), host)
 	}
 	switch peer, _, err := net.SplitHostPort(r.RemoteAddr); {
 	case err == nil:
 		peer, _, _ = strings.Cut(peer, "%")
-		h.line(forwardedFor, append(clients, peer)...)
+		h.line(forwardedFor, earlier, separator, peer)
 	case r.RemoteAddr != unixPeer || !trusted:
 		return
-	case clients != nil:
-		h.line(forwardedFor, clients[0])
+	case earlier != "":
+		h.line(forwardedFor, earlier)
 	}
 	h.line(forwardedProto, protocol)
 	h.line(forwardedHost, host)

@@ -11,7 +11,6 @@ package direct
 
 import (
 	"bufio"
-	"bytes"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -68,7 +67,6 @@ type conn struct {
 	// reader reads through limit, which bounds the head of a reply.
 	reader *bufio.Reader
 	limit  io.LimitedReader
-	head   bytes.Buffer
 
 	idleSince time.Time
 }
