@@ -18,7 +18,6 @@ import (
 	"github.com/webhookgate/caddy-webhookgate/internal/history"
 	"github.com/webhookgate/caddy-webhookgate/internal/inject"
 	"github.com/webhookgate/caddy-webhookgate/internal/keys"
-	"github.com/webhookgate/caddy-webhookgate/internal/note"
 	"github.com/webhookgate/caddy-webhookgate/internal/notify"
 	"github.com/webhookgate/caddy-webhookgate/internal/queue"
 	"github.com/webhookgate/caddy-webhookgate/internal/shared"
@@ -227,8 +226,6 @@ func (a *App) Start() error {
 	}
 	a.background(func() {
 		if a.awaitActive() {
-			// A store that has been left may be emptied, and is then no loss to an operator who returns to it.
-			note.KeepOnly(a.noteFolder, note.Store, a.store.Location())
 			for _, worker := range a.workers {
 				a.background(worker.Run)
 			}

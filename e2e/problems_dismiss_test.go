@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"net/http"
 	"os"
 	"testing"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/admin"
+	"github.com/webhookgate/caddy-webhookgate/internal/testrig"
 )
 
 func TestAResetIsDismissedUntilTheNextOne(t *testing.T) {
@@ -32,4 +34,18 @@ func TestAResetIsDismissedUntilTheNextOne(t *testing.T) {
 			o.waitProblems("store_down")
 		}
 	})
+}
+
+func TestACaddyWithAnotherStoreAndTheSameDataFolderHidesNoReset(t *testing.T) {
+	t.Parallel()
+	routes := operatedQueue("billing", testrig.Standard)
+	o := startOperated(t, testrig.EmbeddedStore(t), routes)
+	file := operatedJSON[admin.Status](o, "status").Store.Location
+	o.restartOn(testrig.EmbeddedStore(t), routes)
+	testrig.Expect(t, o.Event("/billing", "evt"), http.StatusOK, "queued")
+	o.Receiver.WaitFor(1)
+	o.waitProblems()
+	failOn(t, os.Remove(file))
+	o.restartOn(o.store, routes)
+	o.waitProblems("store_reset")
 }

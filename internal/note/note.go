@@ -12,14 +12,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 )
 
 // Kind says what a note is about, and starts its file's name.
 type Kind string
 
 const (
-	// Store notes show that a store has been in use, so that an empty one is not taken for a new one.
+	// Store notes show that a store has been in use, so that an empty one is not taken for a new one. None is
+	// ever deleted, since its store may be that of another Caddy with the same data folder.
 	Store Kind = "store"
 	// Notify notes have what a URL has been told.
 	Notify Kind = "notify"
@@ -54,15 +54,5 @@ func (n *Note[T]) Write(value T) {
 		n.content = content
 		_ = os.MkdirAll(filepath.Dir(n.path), 0o700)
 		_ = os.WriteFile(n.path, content, 0o600)
-	}
-}
-
-// KeepOnly deletes the notes of a kind that are about any other subject.
-func KeepOnly(folder string, kind Kind, subject string) {
-	files, _ := os.ReadDir(folder)
-	for _, file := range files {
-		if name := file.Name(); strings.HasPrefix(name, string(kind)+"-") && strings.HasSuffix(name, ".json") && name != fileName(kind, subject) {
-			_ = os.Remove(filepath.Join(folder, name))
-		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/webhookgate/caddy-webhookgate/internal/note"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
@@ -27,7 +26,6 @@ func TestOnlyAFileThatVanishedUnannouncedIsAReset(t *testing.T) {
 	start("at first", false)
 	start("after a restart", false)
 
-	note.KeepOnly(notes, note.Store, path)
 	must(t, os.Rename(path, path+".away"))
 	if found, again := start("without the file", true), start("after another restart", true); !again.Equal(found) {
 		t.Errorf("the reset moved from %v to %v", found, again)
@@ -41,8 +39,4 @@ func TestOnlyAFileThatVanishedUnannouncedIsAReset(t *testing.T) {
 	}
 	must(t, os.Remove(path))
 	start("with a damaged file moved away", false)
-
-	note.KeepOnly(notes, note.Store, "another store")
-	must(t, os.Remove(path))
-	start("on coming back from another store", false)
 }
