@@ -219,7 +219,7 @@ func (g *gate) allQueues() []*gateQueue {
 
 // provisionRoutes makes the routes of a `deliver` option ready for client's events.
 func provisionRoutes(ctx caddy.Context, server *caddyhttp.Server, config caddyhttp.RouteList, client *deliver.Client, log *zap.Logger) (*caddyroute.Routes, error) {
-	routes, err := caddyroute.NewRoutes(ctx, server, config)
+	routes, err := caddyroute.NewRoutes(ctx, server, config, client.SecretHeaders()...)
 	if err != nil {
 		return nil, err
 	}
@@ -280,6 +280,7 @@ func (h *Handler) place(ctx caddy.Context, server *caddyhttp.Server) error {
 	description := routing.Gate{
 		Handler: h, Name: h.name(), Methods: engine.Methods(), Observes: h.Observe, Replays: h.gate.replays != nil,
 		CarriesCredential: engine.CarriesCredential(), CredentialHeaders: engine.CredentialHeaders(), Report: h.reportWrongPath,
+		SecretHeaders: h.gate.client.SecretHeaders(),
 	}
 	queues := h.queues()
 	if description.Queues = len(queues) > 0; len(h.Deliver) > 0 {

@@ -33,9 +33,11 @@ func (e *entrance) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyh
 		filter.drop()
 		r.Body = filter
 	}
-	if e.credentialPaths.byHost != nil &&
-		e.credentialPaths.find(hostOf(r), r.URL, func(p *guardedPath, _ []byte) bool { return p.gate.presentedBy(r) }) != nil {
-		return serveUnlogged(w, r, caddyhttp.HandlerFunc(func(w http.ResponseWriter, r *http.Request) error { return e.serve(w, r, next) }))
+	if e.credentialPaths.byHost == nil {
+		return e.serve(w, r, next)
+	}
+	if p := e.credentialPaths.find(hostOf(r), r.URL, func(p *guardedPath, _ []byte) bool { return p.gate.presentedBy(r) }); p != nil {
+		return p.gate.serveUnlogged(w, r, caddyhttp.HandlerFunc(func(w http.ResponseWriter, r *http.Request) error { return e.serve(w, r, next) }))
 	}
 	return e.serve(w, r, next)
 }
@@ -96,7 +98,13 @@ func hasQueryOrHeader(r *http.Request, headers []string) bool {
 	return r.URL.RawQuery != "" || slices.ContainsFunc(headers, func(name string) bool { return r.Header[name] != nil })
 }
 
-const secretVar = "webhook_gate.secret"
+const secretVar, secretHeadersVar = "webhook_gate.secret", "webhook_gate.secret_headers"
+
+// SecretHeadersOf names the headers that may hold a secret in a request that is on its way to a gate.
+func SecretHeadersOf(r *http.Request) []string {
+	names, _ := caddyhttp.GetVar(r.Context(), secretHeadersVar).([]string)
+	return names
+}
 
 // MarkSecret notes that a request may hold a gate's secret, and keeps it out of the access log.
 func MarkSecret(r *http.Request) {
@@ -109,8 +117,9 @@ func HoldsSecret(r *http.Request) bool { return caddyhttp.GetVar(r.Context(), se
 
 // serveUnlogged serves a request that holds a secret. Caddy has already copied its headers for the
 // access log and the error log, so the first is skipped, and no error is returned for the second.
-func serveUnlogged(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+func (g *gate) serveUnlogged(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	MarkSecret(r)
+	caddyhttp.SetVar(r.Context(), secretHeadersVar, g.CredentialHeaders)
 	if err := next.ServeHTTP(w, r); err != nil {
 		handlerErr, _ := errors.AsType[caddyhttp.HandlerError](err)
 		w.WriteHeader(cmp.Or(handlerErr.StatusCode, http.StatusInternalServerError))

@@ -42,7 +42,7 @@ func (p *precededGate) ServeHTTP(w http.ResponseWriter, r *http.Request, next ca
 		return p.inner.ServeHTTP(w, r, next)
 	}))
 	if p.gate.presentedBy(r) {
-		return serveUnlogged(w, r, chain)
+		return p.gate.serveUnlogged(w, r, chain)
 	}
 	return chain.ServeHTTP(w, r)
 }

@@ -51,6 +51,8 @@ type Gate struct {
 	// CarriesCredential is true if the sender puts a secret in CredentialHeaders or in the query.
 	CarriesCredential bool
 	CredentialHeaders []string
+	// SecretHeaders are those in which a secret may travel on to the receiver.
+	SecretHeaders []string
 	// Report counts and logs a request that the guard has refused for the gate, with [outcome.WrongPath].
 	Report func(w http.ResponseWriter, r *http.Request)
 }

@@ -60,8 +60,8 @@ type Routes struct {
 	base   context.Context
 }
 
-// NewRoutes provisions routes, to run as part of server.
-func NewRoutes(ctx caddy.Context, server *caddyhttp.Server, routes caddyhttp.RouteList) (*Routes, error) {
+// NewRoutes provisions routes, to run as part of server. No rewrite among them logs secretHeaders.
+func NewRoutes(ctx caddy.Context, server *caddyhttp.Server, routes caddyhttp.RouteList, secretHeaders ...string) (*Routes, error) {
 	var pool *direct.Pool
 	if upstream, ok := directUpstream(routes); ok {
 		pool = direct.NewPool(upstream)
@@ -69,6 +69,9 @@ func NewRoutes(ctx caddy.Context, server *caddyhttp.Server, routes caddyhttp.Rou
 	}
 	// Even routes that will not run are provisioned, since package routing learns the receiver from them.
 	if err := routes.Provision(ctx); err != nil {
+		return nil, err
+	}
+	if err := routing.QuietRewrites(ctx, routes, secretHeaders); err != nil {
 		return nil, err
 	}
 	if unconditionalProxies(routes) > 1 {

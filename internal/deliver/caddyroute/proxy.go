@@ -97,7 +97,7 @@ func (p *proxied) lastStatus() int {
 func roundTrip(transport http.RoundTripper, r *http.Request) (*http.Response, error) {
 	p, ours := r.Context().Value(proxiedKey{}).(*proxied)
 	if !ours {
-		return transport.RoundTrip(hideQuery(r, r))
+		return transport.RoundTrip(hideQuery(r, redactUndelivered(r)))
 	}
 	if err := p.inlineSmallBody(r); err != nil {
 		return nil, err

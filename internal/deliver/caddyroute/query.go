@@ -24,6 +24,23 @@ func hideQuery(r, sent *http.Request) *http.Request {
 	return sent
 }
 
+const proxiedVar = "webhook_gate.proxied"
+
+// redactUndelivered is [proxied.redact] for a request that no gate is delivering, such as that of a
+// forward_auth before the gate.
+func redactUndelivered(r *http.Request) *http.Request {
+	names := routing.SecretHeadersOf(r)
+	if len(names) == 0 {
+		return r
+	}
+	p, retried := caddyhttp.GetVar(r.Context(), proxiedVar).(*proxied)
+	if !retried {
+		p = &proxied{secretHeaders: names}
+		caddyhttp.SetVar(r.Context(), proxiedVar, p)
+	}
+	return p.redact(r)
+}
+
 // replaceIn returns a copy of header in which each old text is replaced.
 func replaceIn(header http.Header, old, replacement string) http.Header {
 	header = header.Clone()
