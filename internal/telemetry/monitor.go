@@ -24,6 +24,13 @@ type Monitor struct {
 	mu sync.Mutex
 	// lastMatch gains an entry only from a key that verified, so strangers cannot grow it.
 	lastMatch map[tenantKey]time.Time
+	// series spares each request the metrics library's look-up by labels.
+	series map[verdict]prometheus.Counter
+}
+
+type verdict struct {
+	outcome outcome.Outcome
+	reason  outcome.Reason
 }
 
 type tenantKey struct{ tenant, fingerprint string }
@@ -33,7 +40,7 @@ var monitors sync.Map
 
 func monitorFor(gate string) *Monitor {
 	m, _ := monitors.LoadOrStore(gate, &Monitor{
-		gate: gate, Activity: activity.New(), lastMatch: map[tenantKey]time.Time{},
+		gate: gate, Activity: activity.New(), lastMatch: map[tenantKey]time.Time{}, series: map[verdict]prometheus.Counter{},
 		deliveries: sync.OnceValue(func() prometheus.Observer { return deliverySeconds.WithLabelValues(gate) }),
 	})
 	return m.(*Monitor)
@@ -48,11 +55,16 @@ func (m *Monitor) count(record *outcome.Record, size int) {
 		counted = outcome.Observed
 	}
 	m.Activity.Count(counted, record.Began)
-	requestsTotal.WithLabelValues(m.gate, counted.String(), string(record.Reason)).Inc()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	counter := m.series[verdict{counted, record.Reason}]
+	if counter == nil {
+		counter = requestsTotal.WithLabelValues(m.gate, counted.String(), string(record.Reason))
+		m.series[verdict{counted, record.Reason}] = counter
+	}
+	counter.Inc()
 	if record.Key != "" && (record.Authentic || record.Outcome == outcome.Handshake) {
-		m.mu.Lock()
 		m.lastMatch[tenantKey{record.Tenant, record.Key}] = record.Began
-		m.mu.Unlock()
 	}
 }
 

@@ -2,24 +2,36 @@
 // a sync of the embedded file.
 //
 // Batches run one at a time, in the order in which they were started, and each operation runs
-// exactly once. The package starts no goroutine and waits on no timer, so it adds no delay on an
-// idle server, while on a busy one the batches grow by themselves.
+// exactly once. The package starts no goroutine. It adds no delay on an idle server, and at most two
+// milliseconds on a busy one, where the batches grow by themselves.
 package batch
 
 import (
 	"runtime"
 	"sync"
+	"time"
+)
+
+const (
+	// longestWait bounds the time for which a batch waits to grow. Waiting for the batch before counts
+	// towards it, so where Run is slow, nothing is added.
+	longestWait = 2 * time.Millisecond
+	// awaitedPercent is the share of the recent callers that a batch waits for. The rest keep the
+	// processors busy while it runs.
+	awaitedPercent = 80
 )
 
 // Batcher groups operations. A caller that finds no batch to join starts one, and runs it on its
-// own goroutine once the batch before is done. Those who arrive during that wait join it. Run and
-// Limit must be set before the first call of Do.
+// own goroutine once the batch before is done. Those who arrive during that wait join it. The exported
+// fields must be set before the first call of Do.
 type Batcher[Op any] struct {
 	// Run does the work and leaves each result in its op. Calls never overlap.
 	Run func(ops []Op)
-	// Limit is the size at which a batch admits no more callers. One caller's ops are never split, so
-	// a batch can end up larger.
+	// Limit is the size at which a batch admits no more callers.
 	Limit int
+	// WorthWaitingFor is the smallest size that a batch waits to reach. Waiting saves CPU when a call of Run
+	// costs far more than an operation in it. With zero, no batch waits.
+	WorthWaitingFor int
 
 	mu sync.Mutex
 	// open is the batch that callers may still join, or nil.
@@ -28,27 +40,35 @@ type Batcher[Op any] struct {
 	last chan struct{}
 	// unfinished counts the batches that are running or waiting to.
 	unfinished int
+	// lastSize is that of the last batch to start.
+	lastSize int
 	// crowded means that the last batch had several ops or had to wait, which is the sign of load.
 	crowded bool
 }
 
-// group is one batch. Its done is closed when Run has returned.
+// group is one batch.
 type group[Op any] struct {
-	ops  []Op
+	ops []Op
+	// done is closed when Run has returned.
 	done chan struct{}
+	// grown is closed when the batch reaches the size that it awaits, if it awaits one.
+	grown   chan struct{}
+	awaited int
 }
 
-// Do returns once ops have been run, all in one batch.
-func (b *Batcher[Op]) Do(ops ...Op) {
+// Do returns once op has been run.
+func (b *Batcher[Op]) Do(op Op) {
 	b.mu.Lock()
 	if joined := b.open; joined != nil && len(joined.ops) < b.Limit {
-		joined.ops = append(joined.ops, ops...)
+		if joined.ops = append(joined.ops, op); len(joined.ops) == joined.awaited {
+			close(joined.grown)
+		}
 		b.mu.Unlock()
 		<-joined.done
 		return
 	}
-	led := &group[Op]{ops: append(make([]Op, 0, 16), ops...), done: make(chan struct{})}
-	previous, waited := b.last, b.unfinished > 0
+	led := &group[Op]{ops: append(make([]Op, 0, 2*b.lastSize), op), done: make(chan struct{})}
+	opened, previous, waited := time.Now(), b.last, b.unfinished > 0
 	b.unfinished++
 	b.open, b.last = led, led.done
 	b.mu.Unlock()
@@ -64,19 +84,41 @@ func (b *Batcher[Op]) Do(ops ...Op) {
 		<-previous
 	}
 	b.mu.Lock()
-	// Under load, other requests are runnable and about to call Do, so the batch yields to them for as
-	// long as that makes it grow. On an idle server there are none, and yielding would only cost the
-	// waking of another thread.
+	b.awaitCallers(led, opened.Add(longestWait))
+	b.yieldToCallers(led)
+	b.lastSize, b.crowded = len(led.ops), len(led.ops) > 1 || waited
+	if b.open == led {
+		b.open = nil
+	}
+	b.mu.Unlock()
+	b.Run(led.ops)
+}
+
+// awaitCallers lets a batch grow to what the present load should fill at once. The callers of the batch
+// before and those who have joined this one were all under way together, so their number measures that
+// load. It needs the mutex, and gives it up while it waits.
+func (b *Batcher[Op]) awaitCallers(led *group[Op], deadline time.Time) {
+	expected := min((b.lastSize+len(led.ops))*awaitedPercent/100, b.Limit)
+	if b.WorthWaitingFor == 0 || expected < b.WorthWaitingFor || expected <= len(led.ops) {
+		return
+	}
+	led.awaited, led.grown = expected, make(chan struct{})
+	b.mu.Unlock()
+	defer b.mu.Lock()
+	select {
+	case <-led.grown:
+	case <-time.After(time.Until(deadline)):
+	}
+}
+
+// yieldToCallers lets in the goroutines that are runnable and about to call Do, for as long as that makes
+// the batch grow. On an idle server there are none, and yielding would only cost the waking of another
+// thread. It needs the mutex, and gives it up while it yields.
+func (b *Batcher[Op]) yieldToCallers(led *group[Op]) {
 	for size := 0; (b.crowded || len(led.ops) > 1) && size < len(led.ops) && b.open == led; {
 		size = len(led.ops)
 		b.mu.Unlock()
 		runtime.Gosched()
 		b.mu.Lock()
 	}
-	b.crowded = len(led.ops) > 1 || waited
-	if b.open == led {
-		b.open = nil
-	}
-	b.mu.Unlock()
-	b.Run(led.ops)
 }

@@ -11,7 +11,7 @@ import (
 
 func TestALoneCallerDoesNotWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := Batcher[*int]{Limit: 10, Run: func(ops []*int) { *ops[0] = len(ops) }}
+		b := Batcher[*int]{Limit: 10, WorthWaitingFor: 1, Run: func(ops []*int) { *ops[0] = len(ops) }}
 		began, size := time.Now(), 0
 		if b.Do(&size); size != 1 || time.Since(began) != 0 {
 			t.Errorf("a batch of %d ran after %s", size, time.Since(began))
@@ -21,12 +21,11 @@ func TestALoneCallerDoesNotWait(t *testing.T) {
 
 func TestCallersWhoArriveDuringABatchShareTheNext(t *testing.T) {
 	for name, tt := range map[string]struct {
-		limit       int
-		calls, want [][]int
+		limit, calls int
+		want         [][]int
 	}{
-		"within the limit":        {10, [][]int{{1}, {2}, {3}, {4}}, [][]int{{1}, {2, 3, 4}}},
-		"beyond the limit":        {2, [][]int{{1}, {2}, {3}, {4}, {5}, {6}}, [][]int{{1}, {2, 3}, {4, 5}, {6}}},
-		"one call is never split": {2, [][]int{{1}, {2}, {3, 4, 5}, {6}}, [][]int{{1}, {2, 3, 4, 5}, {6}}},
+		"within the limit": {10, 4, [][]int{{1}, {2, 3, 4}}},
+		"beyond the limit": {2, 6, [][]int{{1}, {2, 3}, {4, 5}, {6}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -37,10 +36,10 @@ func TestCallersWhoArriveDuringABatchShareTheNext(t *testing.T) {
 					ran = append(ran, ops)
 					<-proceed
 				}}
-				for _, ops := range tt.calls {
+				for i := range tt.calls {
 					go func() {
-						b.Do(ops...)
-						returned.Add(int64(len(ops)))
+						b.Do(i + 1)
+						returned.Add(1)
 					}()
 					synctest.Wait()
 				}
@@ -52,6 +51,52 @@ func TestCallersWhoArriveDuringABatchShareTheNext(t *testing.T) {
 					proceed <- struct{}{}
 					synctest.Wait()
 					done += len(next)
+				}
+			})
+		})
+	}
+}
+
+func TestABatchWaitsBrieflyForTheCallersThatTheLoadPromises(t *testing.T) {
+	// Ten callers have just been served, so a batch that one opens expects to reach eight.
+	const recent, gap = 10, 100 * time.Microsecond
+	for name, tt := range map[string]struct {
+		worthWaitingFor, limit int
+		// callers arrive one after another, a gap apart. The first does so while the batch before has slowness to go.
+		callers  int
+		slowness time.Duration
+		wantSize int
+		wantWait time.Duration
+	}{
+		"they come":                {8, 100, 9, 0, 8, 7 * gap},
+		"they stay away":           {8, 100, 3, 0, 3, longestWait},
+		"the limit comes first":    {4, 5, 9, 0, 5, 4 * gap},
+		"too few to be worth it":   {9, 100, 3, 0, 1, 0},
+		"waiting is off":           {0, 100, 3, 0, 1, 0},
+		"the batch before is slow": {8, 100, 3, 3 * longestWait, 3, 3 * longestWait},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var size int
+				var wait time.Duration
+				began := time.Now()
+				b := Batcher[int]{Limit: tt.limit, WorthWaitingFor: tt.worthWaitingFor, lastSize: recent, Run: func(ops []int) {
+					if ops[0] == 0 {
+						size, wait = len(ops), time.Since(began)
+					}
+				}}
+				if tt.slowness > 0 {
+					before := make(chan struct{})
+					b.unfinished, b.last = 1, before
+					time.AfterFunc(tt.slowness, func() { close(before) })
+				}
+				var callers sync.WaitGroup
+				for i := range tt.callers {
+					callers.Go(func() { b.Do(i) })
+					time.Sleep(gap)
+				}
+				if callers.Wait(); size != tt.wantSize || wait != tt.wantWait {
+					t.Errorf("a batch of %d ran after %s, want %d after %s", size, wait, tt.wantSize, tt.wantWait)
 				}
 			})
 		})
@@ -73,7 +118,7 @@ func TestAPanicDoesNotBlockTheNextBatch(t *testing.T) {
 }
 
 func TestEveryOpRunsOnceBeforeItsCallReturns(t *testing.T) {
-	b := Batcher[*int]{Limit: 8, Run: func(ops []*int) {
+	b := Batcher[*int]{Limit: 8, WorthWaitingFor: 2, Run: func(ops []*int) {
 		for _, runs := range ops {
 			*runs++
 		}

@@ -48,7 +48,7 @@ func TestSmallInsertsShareATransactionAndLargeOnesDoNot(t *testing.T) {
 			ops = append(ops, &operation{bytes: size, run: func(c *change) { c.wrote(nil) }})
 		}
 		r.commits.Store(0)
-		if r.writes.Do(ops...); r.commits.Load() != want {
+		if r.runBatch(ops); r.commits.Load() != want {
 			t.Errorf("four of %d bytes took %d transactions, want %d", size, r.commits.Load(), want)
 		}
 	}

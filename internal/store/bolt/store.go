@@ -115,7 +115,7 @@ func Open(path string, around func(commit func() error) error) (*Store, error) {
 		moving:      map[store.Digest]store.Seq{},
 		gates:       map[string]*gate{},
 	}
-	s.writes = batch.Batcher[*operation]{Run: s.runBatch, Limit: 512}
+	s.writes = batch.Batcher[*operation]{Run: s.runBatch, Limit: 512, WorthWaitingFor: 3}
 	if err := s.open(); err != nil {
 		return nil, explainOpening(path, err)
 	}
