@@ -16,12 +16,6 @@ func TestGuardClosesNearMissesAndNothingElse(t *testing.T) {
 	t.Parallel()
 	l := startLayouts(t)
 	const hook, app = "handle /hooks/stripe { GATE; PROXY }; ", "handle { PROXY }"
-	jsonSite := func(routes, named string) string {
-		return strings.NewReplacer(
-			"GATE", `{"handler":"webhook_gate","scheme":"standard-webhooks","secrets":["{env.SECRET}"]}`,
-			"PROXY", fmt.Sprintf(`{"handler":"reverse_proxy","upstreams":[{"dial":%q}]}`, l.Receiver.Addr),
-		).Replace(fmt.Sprintf(`{"apps":{"http":{"servers":{"s":{"listen":[%q],"automatic_https":{"disable":true},"routes":[%s],"named_routes":{%s}}}}}}`, "127.0.0.1:{$PORT}", routes, named))
-	}
 	for _, tt := range []struct{ name, config, closed, open string }{
 		{
 			"the commonest layout", layout(hook + app),
@@ -77,10 +71,10 @@ func TestGuardClosesNearMissesAndNothingElse(t *testing.T) {
 			"a.test/hooks/stripe/ A.TEST:80/hooks/stripe/ a.test./hooks/stripe", "a.test/ b.test/hooks/stripe c.test/hooks/stripe/",
 		},
 		{"a gate for any host", layout(hook + app + " }; http://b.test:{$PORT} { PROXY"), "a.test/hooks/stripe/", "b.test/hooks/stripe"},
-		{"JSON", jsonSite(`{"match":[{"path":["/hook"]}],"handle":[GATE,PROXY]},{"handle":[PROXY]}`, ""), "/hook/", "/"},
+		{"JSON", l.jsonSite(`{"match":[{"path":["/hook"]}],"handle":[GATE,PROXY]},{"handle":[PROXY]}`, ""), "/hook/", "/"},
 		{
 			"JSON with the gate in a named route",
-			jsonSite(`{"match":[{"path":["/hook"]}],"handle":[{"handler":"invoke","name":"gate"}]},{"handle":[{"handler":"invoke","name":"app"}]}`,
+			l.jsonSite(`{"match":[{"path":["/hook"]}],"handle":[{"handler":"invoke","name":"gate"}]},{"handle":[{"handler":"invoke","name":"app"}]}`,
 				`"gate":{"handle":[GATE]},"app":{"handle":[PROXY]}`),
 			"/hook/", "/",
 		},

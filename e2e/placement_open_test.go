@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -39,5 +40,46 @@ func TestProxyForAHooksPathBeforeAGateWithNoPathIsRefused(t *testing.T) {
 	}
 	if len(warned) != 1 || !strings.Contains(warned[0], "/webhooks/health") {
 		t.Errorf("only the last layout should get a warning: %q", warned)
+	}
+}
+
+// jsonSite expands a server's routes and named routes. OTHER is a gate with a name of its own.
+func (l *layouts) jsonSite(routes, named string) string {
+	const gate = `{"handler":"webhook_gate","scheme":"standard-webhooks","secrets":["{env.SECRET}"]`
+	proxy := fmt.Sprintf(`{"handler":"reverse_proxy","upstreams":[{"dial":%q}]}`, l.Receiver.Addr)
+	return strings.NewReplacer(
+		"GATE", gate+`}`, "OTHER", gate+`,"name":"other"}`, "QUEUE", gate+`,"queue":{"deliver":[{"handle":[`+proxy+`]}]}}`, "PROXY", proxy,
+	).Replace(fmt.Sprintf(`{"apps":{"http":{"servers":{"s":{"listen":["127.0.0.1:{$PORT}"],"automatic_https":{"disable":true},"routes":[%s],"named_routes":{%s}}}}}}`, routes, named))
+}
+
+// JSON needs no subroute around a block, so a proxy that is bare may still be none of the gate's concern.
+func TestProxyBehindAnotherGateOrOnAnotherHostIsNoWayAround(t *testing.T) {
+	t.Parallel()
+	l := startLayouts(t)
+	const hook = `{"match":[{"path":["/webhook"]}],"handle":`
+	for _, gate := range []string{"GATE,PROXY", "QUEUE"} {
+		site := func(early, named string) string {
+			return l.jsonSite(early+`,{"match":[{"host":["hooks.a.test"]}],"handle":[`+gate+`]}`, named)
+		}
+		onHost := func(host string) string {
+			return site(`{"match":[{"host":["`+host+`"],"path":["/webhook"]}],"handle":[PROXY]}`, "")
+		}
+		for _, config := range []string{
+			site(hook+`[OTHER,PROXY]}`, ""), site(hook+`[OTHER]},`+hook+`[PROXY]}`, ""),
+			site(hook+`[{"handler":"invoke","name":"other"},PROXY]}`, `"other":{"handle":[OTHER]}`),
+			onHost("www.a.test"), onHost("*.b.test"),
+		} {
+			if refusal := l.load(t, config); refusal != "" {
+				t.Errorf("refused: %s\n%s", refusal, config)
+			}
+		}
+		for _, config := range []string{
+			site(hook+`[PROXY]}`, ""), onHost("HOOKS.a.test"), onHost("*.a.test"),
+			site(`{"match":[{"path":["/other"]}],"handle":[OTHER]},`+hook+`[PROXY]},{"match":[{"path":["/other"]}],"handle":[PROXY]}`, ""),
+		} {
+			if refusal := l.load(t, config); !strings.Contains(refusal, "before the gate can") {
+				t.Errorf("got %q for %s", refusal, config)
+			}
+		}
 	}
 }

@@ -96,7 +96,7 @@ func (l *layout) arrangeBlock(g *gate) error {
 		}
 	})
 	f := g.places[0].followers()
-	if err := g.checkOrder(f); err != nil {
+	if err := l.checkOrder(g, f); err != nil {
 		return err
 	}
 	f.own = slices.Concat(g.answersForRefusedMethods(f.own), f.own)

@@ -71,6 +71,8 @@ type layout struct {
 	gates  []*gate
 	// byHandler finds the gate that a handler is.
 	byHandler map[caddyhttp.MiddlewareHandler]*gate
+	// behindGates is made by the first call of [layout.isBehindGate], which few layouts need.
+	behindGates map[caddyhttp.MiddlewareHandler]bool
 }
 
 // survey finds the places of all handlers, and gives each gate its own.
@@ -116,6 +118,16 @@ type scope struct {
 	queries []*caddyhttp.MatchQuery
 	// mentioned are the entries of all path matchers on the way, whatever was rewritten between them.
 	mentioned []pattern
+}
+
+// sharesHost reports whether one host can be in both scopes.
+func (s scope) sharesHost(other scope) bool {
+	sameLabel := func(a, b string) bool { return a == b || a == "*" || b == "*" }
+	return s.hosts == nil || other.hosts == nil || slices.ContainsFunc(s.hosts, func(a string) bool {
+		return slices.ContainsFunc(other.hosts, func(b string) bool {
+			return slices.EqualFunc(strings.Split(a, "."), strings.Split(b, "."), sameLabel)
+		})
+	})
 }
 
 // scopes returns one scope for each way to satisfy the matchers, since a route may have several sets.

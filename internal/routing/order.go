@@ -16,9 +16,9 @@ import (
 // failing that by the path's name.
 
 // checkOrder refuses a gate whose events a proxy earlier in its block takes.
-func (g *gate) checkOrder(f followers) error {
+func (l *layout) checkOrder(g *gate, f followers) error {
 	if g.delivers() {
-		return g.checkDeliverOrder()
+		return l.checkDeliverOrder(g)
 	}
 	// A handler that only refuses requests can take no event, so it does not count.
 	answering := slices.DeleteFunc(slices.Concat(f.own, f.enclosing), func(route caddyhttp.Route) bool {
@@ -44,68 +44,87 @@ func (g *gate) checkOrder(f followers) error {
 	return nil
 }
 
-// checkDeliverOrder refuses a bare proxy to the receiver in a gate's `deliver` that is written before the
-// gate. Nothing follows such a gate that could show the proxy to be for a public page, and a wrong
-// guess would let forged events in, so the config has to say it with a block.
-func (g *gate) checkDeliverOrder() error {
-	if g.hasPath() {
+// checkDeliverOrder refuses any opening before a gate that has `deliver`. Nothing follows such a gate
+// that could show the proxy to be for a public page, and a wrong guess would let forged events in, so
+// the config has to say it with a block.
+func (l *layout) checkDeliverOrder(g *gate) error {
+	if found := l.openings(g, g.places[0].last().earlier()); len(found) > 0 {
+		return fmt.Errorf("%s takes requests to the gate's receiver before the gate can; if they are the hook's, remove it, "+
+			"since `deliver` sends the events on; if they are for a public page, put it in a `handle <path> { }` block, "+
+			"which is a subroute in JSON", describe(found[0].handler))
+	}
+	return nil
+}
+
+// checkOpenings refuses a proxy's opening whose path is named as a hook's would be, such as /hook,
+// /api/webhooks/* or, for a gate of that name, /stripe and /hooks/stripe. Any other may be a public
+// page, which no config should be refused for, so it gets a warning.
+func (l *layout) checkOpenings(g *gate, log *zap.Logger) error {
+	if len(g.places) == 0 || g.Observes {
 		return nil
 	}
-	for _, route := range g.places[0].last().earlier() {
-		if at := slices.IndexFunc(route.Handlers, g.receivers.include); at >= 0 && !g.excludedBy(route) {
-			return fmt.Errorf("%s takes requests to the gate's receiver before the gate can; if they are the hook's, remove it, "+
-				"since `deliver` sends the events on; if they are for a public page, put it in a `handle <path> { }` block, "+
-				"which is a subroute in JSON", describe(route.Handlers[at]))
+	const advice = "if they are the hook's, put webhook_gate first in its block; " +
+		"if they are for a public page, put the proxy in a `handle <path> { }` block, which is a subroute in JSON"
+	for _, o := range l.openings(g, g.places[0].earlierInBlock()) {
+		if roleOf(o.handler) != proxies {
+			continue
+		}
+		hookPath := regexp.MustCompile(`(?i)([^a-z](web)?hooks?|(^|hooks?)/` + regexp.QuoteMeta(g.Name) + `)(\.\w+)?[^a-z0-9]*$`)
+		for _, path := range o.paths {
+			fault := fmt.Sprintf("%s takes requests for %s to the gate's receiver before the gate can; %s", describe(o.handler), path.written, advice)
+			if hookPath.MatchString(path.stem) || hookPath.MatchString(path.written) {
+				return errors.New(fault)
+			}
+			log.Warn(fault, zap.String("gate", g.Name))
 		}
 	}
 	return nil
 }
 
-// opening is a path that a bare proxy takes to a gate's receiver before the gate can.
+// opening is a way for unverified requests to reach the receiver of a gate that has no path, before the gate.
 type opening struct {
-	proxy caddyhttp.MiddlewareHandler
-	path  pattern
+	handler caddyhttp.MiddlewareHandler
+	// paths is nil if the handler takes any path.
+	paths []pattern
 }
 
-// openings returns those of a gate that has no path. A proxy in a block of its own is left out, since
-// that is how a config says that a page is public.
-func (g *gate) openings() (found []opening) {
-	if len(g.places) == 0 || g.Observes || g.hasPath() {
+// openings returns those among the routes before a gate. A handler in a block of its own is left out,
+// since that is how a config says that a page is public.
+func (l *layout) openings(g *gate, earlier caddyhttp.RouteList) (found []opening) {
+	own := g.places[0].scopes()
+	if slices.ContainsFunc(own, func(s scope) bool { return s.paths != nil }) {
 		return nil
 	}
-	for _, route := range g.places[0].earlierInBlock() {
-		at := slices.IndexFunc(route.Handlers, func(h caddyhttp.MiddlewareHandler) bool { return roleOf(h) == proxies && g.receivers.include(h) })
+	for _, route := range earlier {
+		at := slices.IndexFunc(route.Handlers, g.receivers.include)
 		if at < 0 || g.excludedBy(route) {
 			continue
 		}
 		for _, s := range (place{{route: &route}}).scopes() {
-			for _, path := range s.paths {
-				found = append(found, opening{route.Handlers[at], path})
+			if slices.ContainsFunc(own, s.sharesHost) && !l.isBehindGate(route.Handlers[at]) {
+				found = append(found, opening{route.Handlers[at], s.paths})
 			}
 		}
 	}
 	return found
 }
 
-func (g *gate) hasPath() bool {
-	return slices.ContainsFunc(g.places[0].scopes(), func(s scope) bool { return s.paths != nil })
-}
-
-// checkOpenings refuses an opening whose path is named as a hook's would be, such as /hook,
-// /api/webhooks/* or, for a gate of that name, /stripe and /hooks/stripe. Any other may be a public
-// page, which no config should be refused for, so it gets a warning.
-func (g *gate) checkOpenings(log *zap.Logger) error {
-	const advice = "if they are the hook's, put webhook_gate first in its block; " +
-		"if they are for a public page, put the proxy in a `handle <path> { }` block, which is a subroute in JSON"
-	for _, o := range g.openings() {
-		fault := fmt.Sprintf("%s takes requests for %s to the gate's receiver before the gate can; %s", describe(o.proxy), o.path.written, advice)
-		hookPath := regexp.MustCompile(`(?i)([^a-z](web)?hooks?|(^|hooks?)/` + regexp.QuoteMeta(g.Name) + `)(\.\w+)?[^a-z0-9]*$`)
-		if hookPath.MatchString(o.path.stem) || hookPath.MatchString(o.path.written) {
-			return errors.New(fault)
+// isBehindGate reports whether a handler follows some gate in that gate's block.
+func (l *layout) isBehindGate(handler caddyhttp.MiddlewareHandler) bool {
+	if l.behindGates == nil {
+		l.behindGates = map[caddyhttp.MiddlewareHandler]bool{}
+		for _, g := range l.gates {
+			for _, p := range g.places {
+				f := p.followers()
+				for follower := range Handlers(slices.Concat(f.own, f.enclosing)) {
+					if isModule(follower) {
+						l.behindGates[follower] = true
+					}
+				}
+			}
 		}
-		log.Warn(fault, zap.String("gate", g.Name))
 	}
-	return nil
+	return isModule(handler) && l.behindGates[handler]
 }
 
 // earlier returns what comes before the step's handler in its own list.

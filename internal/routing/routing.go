@@ -126,7 +126,7 @@ func (s *serverState) protect(ctx caddy.Context) error {
 	for _, g := range s.gates {
 		err := l.check(g)
 		if err == nil {
-			err = g.checkOpenings(ctx.Logger())
+			err = l.checkOpenings(g, ctx.Logger())
 		}
 		if err != nil {
 			return fmt.Errorf("gate %q: %w", g.Name, err)
