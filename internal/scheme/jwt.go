@@ -15,7 +15,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/scheme/skim"
-
 	"github.com/webhookgate/caddy-webhookgate/internal/scheme/strict"
 )
 

@@ -29,8 +29,8 @@ const (
 // flood would keep it out for as long as it lasted. Four things keep a share for it. Each network has
 // its own small allowance. Since a sender retries where a flood of random names does not, an address
 // that was asked for before draws on a second set of allowances, which helps even where a proxy makes
-// all callers look alike. A third set is only for networks that have sent an authentic event. And before
-// there is any, the sender is a newcomer.
+// all callers look alike. A third set is only for networks that have sent an authentic event. The
+// fourth serves a sender that has sent none yet: see [newcomers].
 type ration struct {
 	first, again, known allowances
 	addresses, senders  recentSet
@@ -41,11 +41,14 @@ type ration struct {
 // That is all that a sender needs. A flood soon has no claim left, unless it keeps finding new networks.
 type newcomers struct {
 	total *rate.Limiter
-	// asked has networks, and each combined with its first address. served has those that caused a fetch.
-	asked, served recentSet
+	// asked has two hashes for each network: its own, and that combined with its first address's.
+	asked recentSet
+	// served has the networks that have caused a fetch, on any allowance.
+	served recentSet
 }
 
-// qualifies must be told of every request.
+// qualifies reports whether an address is the first that a network named, and the network has caused no
+// fetch. It notes that first address, so it must be called for every request.
 func (n *newcomers) qualifies(network, address uint64) bool {
 	if !n.asked.has(network) {
 		n.asked.add(network, 2*remembered)

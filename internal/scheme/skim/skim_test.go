@@ -147,6 +147,18 @@ func TestANameIsFoundAtEveryOffset(t *testing.T) {
 	}
 }
 
+// Random texts seldom or never have these forms.
+func TestOddTextsGiveTheAnswersOfGJSON(t *testing.T) {
+	for _, text := range []string{
+		"\uFEFF" + `{"id":1}`, "\x01\v" + `{"id":1}`, `x{"id":1}`, `{"a":1}{"id":2}`, `{"a":1,}"id":2`, `{"id":"","id":"b"}`, `{"id":null,"id":2}`,
+		`{"x":0,"id\q":1}`, `{"x":0,"id\u":1}`, `{"x":0,"\u0069\u0064":1}`, `{"x":0,"\U0069d":1}`, `{"x":0,"i\u+064":1}`, "{\"x\":0,\"id\x01\\n\":1}",
+		`{"id":"\ud83d"}`, "{\"id\":\"a\tb\xff\"}", "{\"id\":\"a\tb\\n\"}", `{"id":1.}`, `{"id":-}`, `{"id":+1}`, `{"id":1"x"}`, `{"x":nullx,"id":1}`,
+		`{"a":[],"a":[{"id":1}]}`, `{"a":{"0":{"id":1}}}`, `{"a":[,{"id":1}]}`, `[0,7]`, `{"01":1,"1":2}`, `{"a.0.id":1}`, `{"$id":1,"a:b-c":2}`,
+	} {
+		compare(t, []byte(text), []string{"id"}, []string{"a.0.id", "01", "99999999999999999999"}, []string{"$id", "a:b-c"})
+	}
+}
+
 func TestAnswersDoNotAliasTheText(t *testing.T) {
 	text, answers := []byte(`{"a":"x","b":12,"c":"\n"}`), make([]string, 3)
 	NewQuery([]string{"a"}, []string{"b"}, []string{"c"}).Find(text, answers)
