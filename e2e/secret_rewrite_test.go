@@ -34,10 +34,13 @@ func TestHandlersAroundAGateLogNoTokenHeader(t *testing.T) {
 	g := testrig.StartGate(t, testrig.Site("debug", layoutWords.Replace(`
 		handle /inline { route { GATE { name inline; `+sign+` }; rewrite * /events/inline; PROXY } }
 		handle /queue { GATE { name queued; `+sign+`; queue { deliver { rewrite * /events/queue; PROXY } } } }
-		handle /auth { route { forward_auth `+auth.Addr+` { uri /check }; webhook_gate gitlab-token {env.DOOR}; PROXY } }`)), "DOOR="+placedSecret)
+		handle /named { GATE { name named; `+sign+`; queue { deliver { invoke app } } } }
+		handle /auth { route { forward_auth `+auth.Addr+` { uri /check }; webhook_gate gitlab-token {env.DOOR}; PROXY } }
+		}; &(app) { rewrite * /events/named; PROXY`)), "DOOR="+placedSecret)
 	testrig.Expect(t, g.Event("/inline", "evt_1"), http.StatusOK, "delivered")
 	testrig.Expect(t, g.Event("/queue", "evt_2"), http.StatusOK, "queued")
-	for _, got := range g.Receiver.WaitFor(2) {
+	testrig.Expect(t, g.Event("/named", "evt_3"), http.StatusOK, "queued")
+	for _, got := range g.Receiver.WaitFor(3) {
 		if !strings.HasPrefix(got.URI, "/events/") || got.Header.Get("X-Gitlab-Token") != placedSecret {
 			t.Errorf("the receiver got %s with %v", got.URI, got.Header)
 		}

@@ -26,17 +26,15 @@ func (q *quietRewrite) ServeHTTP(w http.ResponseWriter, r *http.Request, next ca
 	return next.ServeHTTP(w, r)
 }
 
-// quietRewrites replaces the rewrites of each site that has a gate whose requests carry a secret.
+// quietRewrites replaces the server's rewrites that a gate's secret can come to: those of the gate's
+// sites, and those of the named routes that its `deliver` invokes.
 func (l *layout) quietRewrites(replacements map[slot]caddyhttp.MiddlewareHandler) {
-	gates := slices.DeleteFunc(slices.Clone(l.gates), func(g *gate) bool { return !g.CarriesCredential && len(g.SecretHeaders) == 0 })
-	for _, p := range l.places {
-		if _, rewrites := p.handler().(*rewrite.Rewrite); !rewrites {
+	rewrites := slices.DeleteFunc(slices.Clone(l.places), func(p place) bool { return !isRewrite(p.handler()) })
+	for _, g := range l.gates {
+		if !g.CarriesCredential && len(g.SecretHeaders) == 0 {
 			continue
 		}
-		for _, g := range gates {
-			if !slices.ContainsFunc(g.places, func(own place) bool { return own.sharesSite(p) || p.sharesSite(own) }) {
-				continue
-			}
+		quiet := func(p place) {
 			// A handler in a named route has a place for each `invoke`, which may be in different sites.
 			if replacements[p.slot()] == nil {
 				replacements[p.slot()] = &quietRewrite{wrapped: wrapped{p.handler()}}
@@ -44,7 +42,27 @@ func (l *layout) quietRewrites(replacements map[slot]caddyhttp.MiddlewareHandler
 			q := replacements[p.slot()].(*quietRewrite)
 			q.headers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(q.headers, g.CredentialHeaders, g.SecretHeaders))))
 		}
+		for _, p := range rewrites {
+			if slices.ContainsFunc(g.places, func(own place) bool { return own.sharesSite(p) || p.sharesSite(own) }) {
+				quiet(p)
+			}
+		}
+		eachPlace(slices.Concat(g.Deliver...), l.Named, nil, func(p place) {
+			if isRewrite(p.handler()) && slices.ContainsFunc(p, step.invokes) {
+				quiet(p)
+			}
+		})
 	}
+}
+
+func isRewrite(handler caddyhttp.MiddlewareHandler) bool {
+	_, is := handler.(*rewrite.Rewrite)
+	return is
+}
+
+func (s step) invokes() bool {
+	_, is := s.handler().(*caddyhttp.Invoke)
+	return is
 }
 
 // QuietRewrites keeps the named headers out of what the rewrites of a `deliver` option log. The routes
@@ -59,7 +77,7 @@ func QuietRewrites(ctx caddy.Context, routes caddyhttp.RouteList, headers []stri
 		own := route.Handlers
 		route.Handlers = slices.Clone(own)
 		for i, handler := range own {
-			if _, rewrites := handler.(*rewrite.Rewrite); rewrites {
+			if isRewrite(handler) {
 				route.Handlers[i] = &quietRewrite{wrapped{handler}, headers}
 			}
 		}
