@@ -8,7 +8,7 @@ import (
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
-// moveTime bounds one call's moves to another gate, each of which waits for two durable writes.
+// moveTime bounds one call's moves to another gate, each of which waits for its own durable writes.
 const moveTime = time.Second
 
 // MoveToQueue replays deliveries in another queue of their gate, and takes them out of their own. The

@@ -61,7 +61,7 @@ func symptomOf(attempt *store.Attempt) symptom {
 func (s symptom) suggestsOutage() bool { return s >= unreachable }
 
 // isFree reports whether a failure spends no attempt, because the receiver did no work. A 503 may be
-// an application's answer to one event, so it is free only while the receiver is down.
+// an application's answer to one event, so it is free only while the receiver may be down.
 func (s symptom) isFree(down bool) bool {
 	return s == unreachable || s == limited || s == unavailable && down
 }
@@ -72,6 +72,8 @@ type streak struct {
 	refusals int
 	// broken has the first few different events that broke an attempt.
 	broken []store.Seq
+	// stuck counts the 503s of stuck events, which do not make an outage.
+	stuck int
 }
 
 func (s *streak) add(seen symptom, lease *store.Lease) {
@@ -88,12 +90,14 @@ func (s *streak) add(seen symptom, lease *store.Lease) {
 
 func (s *streak) down() bool { return max(s.refusals, len(s.broken)) >= failuresUntilDown }
 
+// mayBeDown counts the stuck events too, since a receiver that came back only for a moment makes all those
+// that it had refused look stuck.
+func (s *streak) mayBeDown() bool { return s.down() || s.refusals+s.stuck >= failuresUntilDown }
+
 // trouble is what this node knows of a tenant whose deliveries have failed since its last success.
 // Without tenants, all deliveries are one tenant's.
 type trouble struct {
 	streak
-	// stuck counts the 503s of stuck events since the last answer, which are no part of the streak.
-	stuck int
 	// downAt is when the streak became an outage.
 	downAt time.Time
 	// wasDown outlasts the streak, because any answer ends an outage but only a success hastens.

@@ -98,18 +98,22 @@ func (r *Receiver) observe(p *Policy, lease *store.Lease, result *Result, taken,
 	switch {
 	case stuck && !lease.Probing && !t.down():
 		t.stuck++
+		r.shared.stuck++
 		f.delay = p.backoff(timesStuck(&lease.Delivery) + 1)
 	case seen.suggestsOutage():
 		f = r.observeFailure(p, t, lease, seen, now)
-		// An event that has been stuck for longer than an outage takes to show is of no use as a probe.
-		if stuck && timesStuck(&lease.Delivery) > failuresUntilDown {
+		// Such an event would fail even if the receiver were back, so it is of no use as a probe.
+		if stuck && isLongStuck(&lease.Delivery) {
 			f.delay = max(f.delay, p.backoff(timesStuck(&lease.Delivery)))
 		}
 	default:
 		f = r.observeAnswer(p, t, lease, result, now)
 	}
-	// A receiver that came back only for a moment makes events look stuck, and that must cost them nothing.
-	result.Free = seen.isFree(t.down() || t.stuck+t.refusals >= failuresUntilDown)
+	result.Free = seen.isFree(t.mayBeDown() || r.shared.mayBeDown())
+	if result.Free && f.delay == 0 && seen == unavailable {
+		// The tenant is not known to be down, so nothing else keeps the event from being retried at once.
+		f.delay = longestProbeGap
+	}
 	if p.Tenants && t.down() != wasDown {
 		f.tenantDown = switchTo(t.down())
 	}
@@ -142,7 +146,7 @@ func (r *Receiver) observeAnswer(p *Policy, t *trouble, lease *store.Lease, resu
 	if r.announced {
 		f.queueDown = store.Off
 	}
-	t.streak, t.stuck, t.gap, t.refusedAt = streak{}, 0, 0, time.Time{}
+	t.streak, t.gap, t.refusedAt = streak{}, 0, time.Time{}
 	r.noteAnswer(lease.Group, result.At)
 	r.shared, r.announced = sharedStreak{}, false
 	r.answers++
@@ -151,7 +155,8 @@ func (r *Receiver) observeAnswer(p *Policy, t *trouble, lease *store.Lease, resu
 	case symptomOf(&result.Attempt) == limited:
 		f.delay = t.delayAfterLimit(p, &lease.Delivery, result.RetryAfter, now)
 		f.throttles = append(f.throttles, store.Throttle{Group: lease.Group, Until: now.Add(f.delay)})
-	case result.Delivered() && (t.wasDown || r.allWereDown):
+	case result.Delivered() && (t.wasDown || r.allWereDown || isLongStuck(&lease.Delivery)):
+		// If an event passes that looked stuck, the cause may have been an outage after all.
 		r.recovered.add(lease.Group, r.allWereDown, result.Timeout)
 		r.allWereDown = false
 	}

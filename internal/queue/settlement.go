@@ -19,7 +19,7 @@ type settlement struct {
 	since time.Time
 	// result is nil if the event was not tried.
 	result *Result
-	// delay is the tenant's after a free failure, and the event's own if it was not tried.
+	// delay is how long the event waits after a free failure, or if it was not tried.
 	delay time.Duration
 	// expired marks the release of a lease that has run out.
 	expired bool
@@ -129,6 +129,8 @@ func (s *settlement) decideFailed(p *Policy, age time.Duration, now time.Time) {
 	v := p.judge(to, s.result, age, s.delay)
 	if !s.result.Free {
 		to.Attempts++
+	}
+	if !s.result.Free || symptomOf(&s.result.Attempt) == unavailable {
 		// The end of an outage must not cut short a wait that the receiver asked for, nor that of an
 		// event which is pending only for lack of room.
 		to.Hastened = to.Hastened || v.dead || s.result.RetryAfter > 0

@@ -10,10 +10,11 @@ import (
 // An application may answer 503 for one event or subject, and serve all the others. Such an event is
 // stuck. It backs off by itself and says nothing about an outage, or it would hold up the whole queue.
 
-// unavailableRun returns the 503s at the end of a delivery's history.
+// unavailableRun returns the 503s at the end of a delivery's history. Those from before a replay do not
+// count, since its retries start afresh.
 func unavailableRun(d *store.Delivery) []store.Attempt {
 	for i := range slices.Backward(d.History) {
-		if symptomOf(&d.History[i]) != unavailable {
+		if attempt := &d.History[i]; symptomOf(attempt) != unavailable || d.Replays > 0 && attempt.At.Before(d.Since) {
 			return d.History[i+1:]
 		}
 	}
@@ -50,3 +51,6 @@ func timesStuck(d *store.Delivery) (times int) {
 	}
 	return times
 }
+
+// isLongStuck reports whether a delivery has had more 503s by itself than it takes to show an outage.
+func isLongStuck(d *store.Delivery) bool { return timesStuck(d) > failuresUntilDown }

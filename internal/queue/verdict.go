@@ -23,7 +23,7 @@ type verdict struct {
 }
 
 // judge gives the verdict on a delivery of this age, as it was before the failure. For a free
-// failure, delay is how long its tenant has to wait.
+// failure, delay is how long it has to wait.
 func (p *Policy) judge(d *store.Delivery, failure *Result, age, delay time.Duration) verdict {
 	attempts, wait := d.Attempts, delay
 	if !failure.Free {
@@ -103,7 +103,9 @@ func hastenedDue(d *store.Delivery, timeout time.Duration, now time.Time) (due t
 	}
 	last := &d.History[len(d.History)-1]
 	due = later(now, last.At.Add(last.Duration+leastWait(last, timeout)))
-	return due, !last.Free && symptomOf(last).suggestsOutage() && due.Before(d.Due)
+	// After a free failure only a stuck event has a backoff, and the others are about to be tried anyway.
+	backsOff := !last.Free || d.Due.After(now.Add(longestProbeGap))
+	return due, backsOff && symptomOf(last).suggestsOutage() && due.Before(d.Due)
 }
 
 func later(a, b time.Time) time.Time {

@@ -89,7 +89,7 @@ type Delivery struct {
 	Attempts int
 	// Replays counts how often an operator has made it pending again.
 	Replays int
-	// Hastened means that the end of an outage has already cut its backoff short once.
+	// Hastened means that the end of an outage has already cut its backoff short once, or must not.
 	Hastened bool
 	// Bury asks that it become a dead letter if the attempt under way fails.
 	Bury bool
