@@ -33,7 +33,7 @@ func (s *Service) Backup(ctx context.Context, out io.Writer) error {
 	}
 	s.Audit(Change{Action: "backup"})
 	err := backup.Write(ctx, out, s.Store, configured)
-	if errors.Is(err, backup.ErrMoving) {
+	if errors.Is(err, backup.ErrMoving) || errors.Is(err, backup.ErrReset) {
 		return fail(Conflict, "%v", err)
 	}
 	return err

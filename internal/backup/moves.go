@@ -57,7 +57,7 @@ type eventRef struct {
 }
 
 func (c *copier) readLastMove() (time.Time, error) {
-	return retried(c.ctx, func() (time.Time, error) { return lastMove.Read(c.from) })
+	return store.Retry(c.ctx, func() (time.Time, error) { return lastMove.Read(c.from) })
 }
 
 func (c *copier) watchMoves() (err error) {

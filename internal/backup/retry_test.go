@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
@@ -87,5 +88,36 @@ func TestBackupOutlastsATimeoutOfEveryReadButNotAnOutage(t *testing.T) {
 		if err := Write(t.Context(), io.Discard, stalling{from.Store, func() bool { return true }}, nil); !errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Errorf("a store that stays away gives %v", err)
 		}
+	})
+}
+
+// restarting is a store that stalls once, and then comes back without its data.
+type restarting struct {
+	store.Store
+	empty store.Store
+	reset time.Time
+}
+
+func (r *restarting) Gates() ([]string, error) {
+	if r.reset.IsZero() {
+		r.Store, r.reset = r.empty, time.Now()
+		return nil, os.ErrDeadlineExceeded
+	}
+	return r.Store.Gates()
+}
+
+func (r *restarting) Health() store.Health { return store.Health{Reset: r.reset} }
+
+func TestBackupFailsIfTheStoreComesBackWithoutItsData(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		from := newSite(t)
+		from.send("a", "evt", 1, "one")
+		lossy := &restarting{Store: from.Store, empty: newSite(t).Store}
+		if err := Write(t.Context(), io.Discard, lossy, nil); !errors.Is(err, ErrReset) {
+			t.Errorf("a loss during the backup gives %v", err)
+		}
+		// What is left after a loss is still worth a backup.
+		check(t, Write(t.Context(), io.Discard, lossy, nil))
 	})
 }

@@ -21,6 +21,9 @@ const (
 	maxRounds = 3
 )
 
+// ErrReset ends a backup that lacks what the store lost while it ran.
+var ErrReset = errors.New("the store lost data during the backup, so keep the earlier one; see `caddy webhook status`")
+
 // Write writes a backup of a store that is in use. configured has the queues of each gate in the
 // configuration, since a store need not know of a gate or queue that has no events.
 //
@@ -41,12 +44,17 @@ func Write(ctx context.Context, out io.Writer, from store.Store, configured map[
 		}
 		return w.write(r)
 	}
-	for _, step := range []func() error{c.watchMoves, c.copyEvents, c.copyIDs, c.copyEvents, c.copyHistory, w.close} {
+	reset := from.Health().Reset
+	for _, step := range []func() error{c.watchMoves, c.copyEvents, c.copyIDs, c.copyEvents, c.copyHistory} {
 		if err := step(); err != nil {
 			return err
 		}
 	}
-	return nil
+	// A repeated read succeeds on a Redis that has restarted empty, too.
+	if !from.Health().Reset.Equal(reset) {
+		return ErrReset
+	}
+	return w.close()
 }
 
 // copier is one backup under way.
@@ -66,7 +74,7 @@ type copier struct {
 
 // gates is asked afresh at each step, since a reload or another node can add one.
 func (c *copier) gates() ([]string, error) {
-	names, err := retried(c.ctx, c.from.Gates)
+	names, err := store.Retry(c.ctx, c.from.Gates)
 	for name := range c.configured {
 		names = append(names, name)
 	}
@@ -116,14 +124,14 @@ func (c *copier) copyGate(gate string) error {
 }
 
 func (c *copier) eventsAfter(gate string, after store.Seq) ([][]store.Entry, error) {
-	return retried(c.ctx, func() ([][]store.Entry, error) { return c.from.Gate(gate).EventsAfter(after, eventPage) })
+	return store.Retry(c.ctx, func() ([][]store.Entry, error) { return c.from.Gate(gate).EventsAfter(after, eventPage) })
 }
 
 // visitQueues copies the pause of each queue that it has not seen before, and returns a sequence number
 // that none of the gate's events is above. The clock alone will not do, since it can be set back.
 func (c *copier) visitQueues(gate string) (newest store.Seq, err error) {
 	g := c.from.Gate(gate)
-	names, err := retried(c.ctx, g.Queues)
+	names, err := store.Retry(c.ctx, g.Queues)
 	if err != nil {
 		return 0, err
 	}
@@ -132,7 +140,7 @@ func (c *copier) visitQueues(gate string) (newest store.Seq, err error) {
 		if _, seen := c.pauses[q]; seen {
 			continue
 		}
-		backlog, err := retried(c.ctx, func() (store.Backlog, error) { return g.Backlog(name) })
+		backlog, err := store.Retry(c.ctx, func() (store.Backlog, error) { return g.Backlog(name) })
 		if err != nil {
 			return 0, err
 		}
@@ -145,7 +153,7 @@ func (c *copier) visitQueues(gate string) (newest store.Seq, err error) {
 		// Pending is read again, for a delivery that is replayed meanwhile.
 		for _, state := range []store.State{store.Pending, store.Dead, store.Delivered, store.Pending} {
 			page := store.Page{Queue: name, State: state, NewestFirst: true, Limit: 1}
-			entries, err := retried(c.ctx, func() ([]store.Entry, error) { return g.List(page) })
+			entries, err := store.Retry(c.ctx, func() ([]store.Entry, error) { return g.List(page) })
 			if err != nil {
 				return 0, err
 			} else if len(entries) > 0 {
@@ -165,11 +173,12 @@ func (c *copier) copyPage(gate string, page [][]store.Entry) error {
 			size += page[n][0].Summary.Size
 		}
 		requests, gone := make([][]byte, n), make([]bool, n)
-		err := sideBySide(n, readers, func(i int) error {
-			return store.Retry(c.ctx, func() (err error) {
-				requests[i], gone[i], err = readRequest(g, &page[i][0])
-				return err
+		err := sideBySide(n, readers, func(i int) (err error) {
+			requests[i], err = store.Retry(c.ctx, func() (sealed []byte, err error) {
+				sealed, gone[i], err = readRequest(g, &page[i][0])
+				return sealed, err
 			})
+			return err
 		})
 		for i := 0; i < n && err == nil; i++ {
 			if !gone[i] {
@@ -216,7 +225,7 @@ func (c *copier) copyHistory() error {
 func (c *copier) copyBlocks(gate string) error {
 	g := c.from.Gate(gate)
 	for after := store.Seq(0); ; {
-		listed, err := retried(c.ctx, func() ([]store.Block, error) {
+		listed, err := store.Retry(c.ctx, func() ([]store.Block, error) {
 			listed, _, err := g.ListBlocks(after, blockPage)
 			return listed, err
 		})
@@ -227,7 +236,7 @@ func (c *copier) copyBlocks(gate string) error {
 		for i := range listed {
 			wanted[i] = listed[i].ID
 		}
-		blocks, err := retried(c.ctx, func() ([]store.Block, error) { return g.ReadBlocks(wanted) })
+		blocks, err := store.Retry(c.ctx, func() ([]store.Block, error) { return g.ReadBlocks(wanted) })
 		for i := 0; i < len(blocks) && err == nil; i++ {
 			err = c.emit(&block{gate, blocks[i]})
 		}

@@ -11,15 +11,15 @@ const firstRetry, lastRetry = 250 * time.Millisecond, 4 * time.Second
 
 // Retry makes a call again while the store fails, so that a moment's stall does not end a long job. It
 // returns the last error. [ErrNotFound] and [ErrDamaged] are answers, and are returned at once.
-func Retry(ctx context.Context, call func() error) error {
+func Retry[T any](ctx context.Context, call func() (T, error)) (T, error) {
 	for wait := firstRetry; ; wait *= 2 {
-		err := call()
+		result, err := call()
 		if err == nil || errors.Is(err, ErrNotFound) || errors.Is(err, ErrDamaged) || wait > lastRetry {
-			return err
+			return result, err
 		}
 		select {
 		case <-ctx.Done():
-			return err
+			return result, err
 		case <-time.After(wait):
 		}
 	}

@@ -52,11 +52,7 @@ func (g *Gate) RememberAll(ids []store.RememberedID) error {
 // EachID implements [store.Store]. The documented user may not run SCAN, so it tries every shard's name.
 // It repeats a read that fails, since its caller could only start again from the beginning.
 func (s *Store) EachID(gates []string, visit func(gate string, ids []store.RememberedID) error) error {
-	var names []string
-	err := store.Retry(context.Background(), func() (err error) {
-		names, err = s.Gates()
-		return err
-	})
+	names, err := store.Retry(context.Background(), s.Gates)
 	if err != nil {
 		return err
 	}
@@ -64,11 +60,10 @@ func (s *Store) EachID(gates []string, visit func(gate string, ids []store.Remem
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		for shard := int64(0); shard < shardCount; {
-			var ids []store.RememberedID
 			from := shard
-			err = store.Retry(context.Background(), func() (err error) {
+			ids, err := store.Retry(context.Background(), func() (ids []store.RememberedID, err error) {
 				ids, shard, err = s.Gate(name).idsFrom(from)
-				return err
+				return ids, err
 			})
 			if err == nil && len(ids) > 0 {
 				err = visit(name, ids)
