@@ -52,7 +52,7 @@ func (s *Service) health() store.Health {
 	if health.Down == "" || health.Readable {
 		dismissed, _ = dismissedReset.Read(s.Store) // if it fails, what the store last said stands
 	}
-	if !health.Reset.After(s.Onsets.LatestDismissal(dismissed)) {
+	if !health.Reset.After(s.Onsets.LatestDismissal(health.Location, dismissed)) {
 		health.Reset = time.Time{}
 	}
 	return health

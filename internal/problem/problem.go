@@ -96,22 +96,25 @@ type Problem struct {
 type Onsets struct {
 	mu    sync.Mutex
 	first map[Key]time.Time
-	// dismissed is the start of the latest reset that an operator is known to have dismissed.
-	dismissed time.Time
+	// dismissed has, by a store's location, the latest reset that an operator is known to have dismissed.
+	dismissed map[string]time.Time
 }
 
-// LatestDismissal returns the latest of the times that it has been given. A dismissal is kept in the store,
-// and without this each outage would bring the problem back.
-func (o *Onsets) LatestDismissal(dismissed time.Time) time.Time {
+// LatestDismissal returns the latest of the times that it has been given for a store. A dismissal is kept in
+// the store, and without this each outage would bring the problem back.
+func (o *Onsets) LatestDismissal(location string, dismissed time.Time) time.Time {
 	if o == nil {
 		return dismissed
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if dismissed.After(o.dismissed) {
-		o.dismissed = dismissed
+	if o.dismissed == nil {
+		o.dismissed = map[string]time.Time{}
 	}
-	return o.dismissed
+	if dismissed.After(o.dismissed[location]) {
+		o.dismissed[location] = dismissed
+	}
+	return o.dismissed[location]
 }
 
 // Date fills in the missing start times. If the list is complete, the problems that it lacks are over,
