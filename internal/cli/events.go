@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,9 +30,8 @@ func eventsCommand(resolve AdminResolver) *cobra.Command {
 		req.Filter = o.filter
 		return o.listEvents(req)
 	})
-	o.filterFlags("all")
+	o.listFilterFlags()
 	flags := o.cmd.Flags()
-	flags.Lookup("state").Usage = fmt.Sprintf("One of %v (default all)", history.States)
 	flags.IntVar(&req.Limit, "limit", admin.DefaultLimit, "The most events to list")
 	flags.StringVar(&req.Cursor, "cursor", "", "Where an earlier list left off")
 	flags.BoolVarP(&follow, "follow", "f", false, "Print each arrival, attempt and change as it happens, on any node")

@@ -19,7 +19,7 @@ A line has what "show --json" has. A body is in body if it is UTF-8, and otherwi
 		Example: "  caddy webhook export --gate billing --since 7d > events.jsonl",
 		Args:    cobra.NoArgs,
 	}, (*operator).export)
-	o.filterFlags("all")
+	o.listFilterFlags()
 	return o.cmd
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/admin"
+	"github.com/webhookgate/caddy-webhookgate/internal/history"
 )
 
 // operator is one run of a command that talks to a running Caddy.
@@ -69,11 +70,21 @@ func (o *operator) queueFlag() {
 	o.cmd.Flags().StringVar(&o.filter.Queue, "queue", "", "The queue's name")
 }
 
-func (o *operator) filterFlags(state string) {
+// listFilterFlags is for the commands that also find the events which only the history knows.
+func (o *operator) listFilterFlags() {
+	var names []string
+	for _, state := range history.States {
+		names = append(names, string(state))
+	}
+	o.filterFlags(strings.Join(names, ", ") + " or " + admin.Unknown + " (default all)")
+}
+
+// filterFlags adds the flags that choose events. states lists the values of --state for its help.
+func (o *operator) filterFlags(states string) {
 	o.queueFlag()
 	o.tenantFlag()
 	flags := o.cmd.Flags()
-	flags.StringVar(&o.filter.State, "state", "", "One of pending, dead or delivered (default "+state+")")
+	flags.StringVar(&o.filter.State, "state", "", "One of "+states)
 	flags.StringVar(&o.filter.Type, "type", "", "The event's type, in which * stands for any characters")
 	flags.StringVar(&o.filter.Subject, "subject", "", "What the event is about, such as a customer's id")
 	flags.StringVar(&o.filter.Since, "since", "", "Arrived since an age (90m, 3d), a UTC time (2026-03-14T09:30), yesterday or today")

@@ -57,7 +57,7 @@ func dropCommand(resolve AdminResolver) *cobra.Command {
 func (a *bulkAction) command(resolve AdminResolver, cmd *cobra.Command) *operator {
 	cmd.Args = cobra.MaximumNArgs(1)
 	o := online(resolve, cmd, a.run)
-	o.filterFlags("dead")
+	o.filterFlags("pending, dead or delivered (default dead)")
 	cmd.Flags().BoolVar(&a.req.DryRun, "dry-run", false, "Count the events and change nothing")
 	cmd.Flags().StringVar(&a.req.Confirm, "confirm", "", "Act only on what a dry run counted, and only once; the dry run prints the value")
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "confirm")

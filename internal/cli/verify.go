@@ -27,11 +27,12 @@ type verifyFlags struct {
 func verifyCommand(host Host) *cobra.Command {
 	var f verifyFlags
 	cmd := &cobra.Command{
-		Use:   "verify --scheme NAME [--at UNIX] [--url URL] FILE",
+		Use:   "verify --scheme NAME [--at UNIX] [--url URL] [FILE]",
 		Short: "Judges a saved request, and says why it fails",
 		Long: `Judges a raw HTTP request as a gate would, without passing it on. FILE holds
-the request line, the headers, a blank line and the body; - is standard input.
-If the request is refused, it looks for the cause and exits with 1.
+the request line, the headers, a blank line and the body. Without FILE, or with -,
+the request is read from standard input. If the request is refused, the command
+looks for the cause and exits with 1.
 
 If the sender publishes its keys and none is given, the key is fetched. A saved
 one may be PEM, a certificate or a JWKS. No subscription is confirmed.

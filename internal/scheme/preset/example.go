@@ -32,8 +32,6 @@ func (s sender) caddyfile(e *scheme.Engine) string {
 			options = append(options, setting.Name+" "+variable(setting.Name)+" # "+setting.Meaning)
 		}
 	}
-	if options != nil {
-		directive += " {\n\t\t" + strings.ReplaceAll(strings.Join(options, "\n\t\t"), "`", "") + "\n\t}"
-	}
-	return fmt.Sprintf("handle /hooks/%s {\n\t%s\n\treverse_proxy localhost:8080\n}\n", s.Name, directive)
+	block := strings.ReplaceAll(strings.Join(append(options, "deliver localhost:8080"), "\n\t\t"), "`", "")
+	return fmt.Sprintf("handle /hooks/%s {\n\t%s {\n\t\t%s\n\t}\n}\n", s.Name, directive, block)
 }
