@@ -24,7 +24,7 @@ type bulkRig struct {
 }
 
 func newBulkRig(t *testing.T) *bulkRig {
-	db, err := bolt.Open(filepath.Join(t.TempDir(), "gate.db"), nil)
+	db, err := bolt.OpenScratch(filepath.Join(t.TempDir(), "gate.db"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
@@ -38,27 +39,29 @@ func TestFormat1FileIsRestoredAndLeftAsItWas(t *testing.T) {
 
 func TestOpenSaysWhyAFileWillNotDo(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.send("a", "evt", 100_000, "one")
-	newer := read(t, s.backUp(s.Store))
-	newer[len(magic)]++
-	for path, want := range map[string]string{
-		write(t, []byte("localhost {\n}\n")): "neither",
-		write(t, nil):                        "cut short",
-		write(t, newer):                      "upgrade",
-		write(t, read(t, s.path)[:40_000]):   "damaged",
-		t.TempDir():                          "not a regular file",
-		s.path:                               "in use",
-	} {
-		file, err := Open(path)
-		if err == nil {
-			_, err = file.Check(quietly)
-			check(t, file.Close())
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t)
+		s.send("a", "evt", 100_000, "one")
+		newer := read(t, s.backUp(s.Store))
+		newer[len(magic)]++
+		for path, want := range map[string]string{
+			write(t, []byte("localhost {\n}\n")): "neither",
+			write(t, nil):                        "cut short",
+			write(t, newer):                      "upgrade",
+			write(t, read(t, s.path)[:40_000]):   "damaged",
+			t.TempDir():                          "not a regular file",
+			s.path:                               "in use",
+		} {
+			file, err := Open(path)
+			if err == nil {
+				_, err = file.Check(quietly)
+				check(t, file.Close())
+			}
+			if err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v, want %q", err, want)
+			}
 		}
-		if err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-	}
+	})
 }
 
 func TestFileIsStrandedUntilItIsRestoredAsItIs(t *testing.T) {

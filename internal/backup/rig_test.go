@@ -34,7 +34,7 @@ type site struct {
 func newSite(t *testing.T) *site { return openSite(t, filepath.Join(t.TempDir(), bolt.FileName)) }
 
 func openSite(t *testing.T, path string) *site {
-	opened, err := bolt.Open(path, nil)
+	opened, err := bolt.OpenScratch(path)
 	check(t, err)
 	s := &site{Store: opened, t: t, path: path}
 	t.Cleanup(s.stop)

@@ -20,7 +20,7 @@ type admitting struct {
 }
 
 func newAdmitting(t *testing.T) admitting {
-	opened, err := bolt.Open(filepath.Join(t.TempDir(), bolt.FileName), nil)
+	opened, err := bolt.OpenScratch(filepath.Join(t.TempDir(), bolt.FileName))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -22,7 +22,7 @@ type operating struct {
 }
 
 func newOperating(t *testing.T) operating {
-	db, err := bolt.Open(filepath.Join(t.TempDir(), "gate.db"), nil)
+	db, err := bolt.OpenScratch(filepath.Join(t.TempDir(), "gate.db"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -118,7 +118,7 @@ func withRig(t *testing.T, policy Policy, test func(*testing.T, *rig)) {
 // withRigAlone is for tests with large bodies, since bubbles cannot share the process's budget.
 func withRigAlone(t *testing.T, policy Policy, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		opened, err := bolt.Open(filepath.Join(t.TempDir(), bolt.FileName), nil)
+		opened, err := bolt.OpenScratch(filepath.Join(t.TempDir(), bolt.FileName))
 		if err != nil {
 			t.Fatal(err)
 		}

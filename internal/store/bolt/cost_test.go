@@ -55,6 +55,9 @@ func TestSmallInsertsShareATransactionAndLargeOnesDoNot(t *testing.T) {
 }
 
 func TestDeadLettersTakeNoHeap(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs 10,000 events")
+	}
 	const senders, each = 100, 100
 	r := newDiskRig(t)
 	before := memory().HeapAlloc

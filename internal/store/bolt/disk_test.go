@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
@@ -102,27 +103,29 @@ func TestFailedSyncAndARetryLeaveOneEvent(t *testing.T) {
 	for name, fault := range map[string]func(func() error) error{"written": failAfter, "not written": failBefore} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newDiskRig(t)
-			r.faults <- fault
-			if _, err := r.insert("a"); !errors.Is(err, syscall.EIO) || r.Health().Down == "" {
-				t.Fatalf("error = %v, health = %+v", err, r.Health())
-			}
-			if name == "written" {
-				r.expectClaim("a", store.InFlight)
-			}
-			before := r.commits.Load()
-			testrig.Eventually(t, "the retry to be acknowledged", func() bool {
-				_, err := r.insert("a")
-				return err == nil
+			synctest.Test(t, func(t *testing.T) {
+				r := newDiskRig(t)
+				r.faults <- fault
+				if _, err := r.insert("a"); !errors.Is(err, syscall.EIO) || r.Health().Down == "" {
+					t.Fatalf("error = %v, health = %+v", err, r.Health())
+				}
+				if name == "written" {
+					r.expectClaim("a", store.InFlight)
+				}
+				before := r.commits.Load()
+				testrig.Eventually(t, "the retry to be acknowledged", func() bool {
+					_, err := r.insert("a")
+					return err == nil
+				})
+				if r.commits.Load() == before {
+					t.Error("the retry was acknowledged without a sync")
+				}
+				r.expectClaim("a", store.Done)
+				r.restart()
+				if got := backlog(t, r.Store); got.Pending != 1 {
+					t.Errorf("backlog = %+v", got)
+				}
 			})
-			if r.commits.Load() == before {
-				t.Error("the retry was acknowledged without a sync")
-			}
-			r.expectClaim("a", store.Done)
-			r.restart()
-			if got := backlog(t, r.Store); got.Pending != 1 {
-				t.Errorf("backlog = %+v", got)
-			}
 		})
 	}
 }
@@ -285,43 +288,48 @@ func TestReplacedFileIsLeftAloneAndNothingIsAcknowledged(t *testing.T) {
 
 func TestQueueDrainsOnAFullDiskWhateverItsHistory(t *testing.T) {
 	t.Parallel()
-	r := newDiskRig(t)
-	r.db.NoSync, r.db.MaxSize = true, 8<<20
-	for i := 0; ; i++ {
-		if _, err := r.Gate("gate").Insert(insertion(strconv.Itoa(i), make([]byte, 2000), store.Delivery{})); err != nil {
-			break
-		}
-	}
-	if got := backlog(t, r.Store); got.Pending < 1000 || r.Health().Down == "" {
-		t.Fatalf("backlog = %+v, health = %+v", got, r.Health())
-	}
-	history := slices.Repeat([]store.Attempt{{Reply: strings.Repeat("x", 256)}}, store.HistoryLimit)
-	for _, state := range []store.State{store.Pending, store.Dead, store.Finished} {
-		from := store.Page{Queue: "q", State: map[bool]store.State{false: store.Pending, true: store.Dead}[state == store.Finished], Limit: 32}
-		for {
-			entries, err := r.Gate("gate").List(from)
-			if must(t, err); len(entries) == 0 {
+	synctest.Test(t, func(t *testing.T) {
+		r := newDiskRig(t)
+		r.db.NoSync, r.db.MaxSize = true, 8<<20
+		for i := 0; ; i++ {
+			if _, err := r.Gate("gate").Insert(insertion(strconv.Itoa(i), make([]byte, 2000), store.Delivery{})); err != nil {
 				break
 			}
-			var steps []store.Step
-			for _, e := range entries {
-				e.History, from.After = history, e.Seq
-				steps = append(steps, stepTo(state, e))
-			}
-			_, err = exchange(r.Store, 0, steps...)
-			must(t, err)
 		}
-	}
-	testrig.Eventually(t, "events to be accepted again", func() bool {
-		_, err := r.insert("new")
-		return err == nil
+		if got := backlog(t, r.Store); got.Pending < 1000 || r.Health().Down == "" {
+			t.Fatalf("backlog = %+v, health = %+v", got, r.Health())
+		}
+		history := slices.Repeat([]store.Attempt{{Reply: strings.Repeat("x", 256)}}, store.HistoryLimit)
+		for _, state := range []store.State{store.Pending, store.Dead, store.Finished} {
+			from := store.Page{Queue: "q", State: map[bool]store.State{false: store.Pending, true: store.Dead}[state == store.Finished], Limit: 32}
+			for {
+				entries, err := r.Gate("gate").List(from)
+				if must(t, err); len(entries) == 0 {
+					break
+				}
+				var steps []store.Step
+				for _, e := range entries {
+					e.History, from.After = history, e.Seq
+					steps = append(steps, stepTo(state, e))
+				}
+				_, err = exchange(r.Store, 0, steps...)
+				must(t, err)
+			}
+		}
+		testrig.Eventually(t, "events to be accepted again", func() bool {
+			_, err := r.insert("new")
+			return err == nil
+		})
+		if got := backlog(t, r.Store); got.Pending != 1 || got.Dead != 0 || r.Health().Down != "" {
+			t.Errorf("backlog = %+v, health = %+v", got, r.Health())
+		}
 	})
-	if got := backlog(t, r.Store); got.Pending != 1 || got.Dead != 0 || r.Health().Down != "" {
-		t.Errorf("backlog = %+v, health = %+v", got, r.Health())
-	}
 }
 
 func TestLongQueueDrainsOnAFullDiskThoughItsEventsAreKept(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs over 20,000 events")
+	}
 	t.Parallel()
 	r := newDiskRig(t)
 	r.db.NoSync, r.db.MaxSize = true, 20<<20

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
@@ -67,19 +68,21 @@ func TestIdleStoreFindsAFailingOrStalledDiskAndRecovers(t *testing.T) {
 
 func TestIdleStoreFindsAFullDiskAndStaysDownUntilThereIsRoom(t *testing.T) {
 	t.Parallel()
-	r := newDiskRig(t)
-	must(t, r.Gate("gate").Commit(store.Key{ID: "before"}, time.Hour))
-	r.limit(128 << 10)
-	r.idle()
-	r.awaitHealth("maximum size")
-	time.Sleep(delayAfterFailure)
-	must(t, r.Gate("gate").Commit(store.Key{ID: "small"}, time.Hour))
-	if health := r.Health(); health.Down == "" || !health.Readable {
-		t.Errorf("after a small write: %+v", health)
-	}
-	r.limit(0)
-	r.awaitHealth("")
-	add(t, r.Store, store.Delivery{}, "a")
+	synctest.Test(t, func(t *testing.T) {
+		r := newDiskRig(t)
+		must(t, r.Gate("gate").Commit(store.Key{ID: "before"}, time.Hour))
+		r.limit(128 << 10)
+		r.idle()
+		r.awaitHealth("maximum size")
+		time.Sleep(delayAfterFailure)
+		must(t, r.Gate("gate").Commit(store.Key{ID: "small"}, time.Hour))
+		if health := r.Health(); health.Down == "" || !health.Readable {
+			t.Errorf("after a small write: %+v", health)
+		}
+		r.limit(0)
+		r.awaitHealth("")
+		add(t, r.Store, store.Delivery{}, "a")
+	})
 }
 
 func TestOverwrittenFileIsAReset(t *testing.T) {

@@ -49,7 +49,11 @@ func TestKillDuringShrinkingOrScrubbingLosesNothing(t *testing.T) {
 	t.Parallel()
 	path, random := filepath.Join(t.TempDir(), FileName), rand.New(rand.NewPCG(3, 4))
 	var acknowledged []string
-	for round := range 15 {
+	rounds := 15
+	if testing.Short() {
+		rounds = 4
+	}
+	for round := range rounds {
 		victim := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 		victim.Env = append(os.Environ(), victimVariable+"="+path)
 		output, err := victim.StdoutPipe()

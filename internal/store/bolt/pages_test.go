@@ -42,6 +42,7 @@ func usedFile(t *testing.T) (content []byte, pages map[string][]int) {
 }
 
 func TestDamageToThePageStructureIsRefused(t *testing.T) {
+	t.Parallel()
 	sound, pages := usedFile(t)
 	overwrite := func(at int, with ...byte) []byte { return slices.Concat(sound[:at], with, sound[at+len(with):]) }
 	flip := func(at int, bit byte) []byte { return overwrite(at, sound[at]^bit) }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -78,6 +79,7 @@ func backlog(t testing.TB, s *Store) store.Backlog {
 }
 
 func TestEmbeddedStoreConforms(t *testing.T) {
+	t.Parallel()
 	storetest.Run(t, func(t *testing.T) storetest.Opener {
 		path := filepath.Join(t.TempDir(), FileName)
 		return func() store.Store { return mustOpen(t, path) }
@@ -85,24 +87,27 @@ func TestEmbeddedStoreConforms(t *testing.T) {
 }
 
 func TestPruningRemovesExpiredIDsFromMemoryAndFile(t *testing.T) {
-	s := mustOpen(t, filepath.Join(t.TempDir(), FileName))
-	defer func() { must(t, s.Close()) }()
-	g := s.Gate("gate")
-	must(t, g.Commit(store.Key{ID: "stays"}, time.Hour))
-	for i := range 50 {
-		must(t, g.Commit(store.Key{ID: strconv.Itoa(i)}, time.Millisecond))
-	}
-	testrig.Eventually(t, "one id is left", func() bool {
-		s.prune()
-		var chunks int
-		must(t, s.db.View(func(tx *bbolt.Tx) error { chunks = tx.Bucket(idsBucket).Stats().KeyN; return nil }))
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return chunks == 1 && len(s.ids) == 1
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		s := mustOpen(t, filepath.Join(t.TempDir(), FileName))
+		defer func() { must(t, s.Close()) }()
+		g := s.Gate("gate")
+		must(t, g.Commit(store.Key{ID: "stays"}, time.Hour))
+		for i := range 50 {
+			must(t, g.Commit(store.Key{ID: strconv.Itoa(i)}, time.Millisecond))
+		}
+		testrig.Eventually(t, "one id is left", func() bool {
+			s.prune()
+			var chunks int
+			must(t, s.db.View(func(tx *bbolt.Tx) error { chunks = tx.Bucket(idsBucket).Stats().KeyN; return nil }))
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			return chunks == 1 && len(s.ids) == 1
+		})
+		if claim, _ := g.Claim(store.Key{ID: "stays"}, 1, time.Second); claim != store.Done {
+			t.Errorf("the live id is %v", claim)
+		}
 	})
-	if claim, _ := g.Claim(store.Key{ID: "stays"}, 1, time.Second); claim != store.Done {
-		t.Errorf("the live id is %v", claim)
-	}
 }
 
 func TestNewerEmbeddedFormatIsRefused(t *testing.T) {

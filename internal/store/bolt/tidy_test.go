@@ -150,12 +150,13 @@ func TestScrubSparesThePagesOfARunningReader(t *testing.T) {
 	scrubbing.Wait()
 }
 
-// drained leaves a file that is mostly free, with 5 MB in use.
-func (r *diskRig) drained() {
-	for i := range 30 {
+// drained stores events of 1 MB each, and finishes nine in ten. Thirty leave a file that is mostly free,
+// with 5 MB in use.
+func (r *diskRig) drained(events int) {
+	for i := range events {
 		r.put(strconv.Itoa(i), bytes.Repeat([]byte{byte(i)}, 1<<20))
 	}
-	for i := range 30 {
+	for i := range events {
 		if i%10 != 0 {
 			r.finish(strconv.Itoa(i))
 		}
@@ -168,7 +169,7 @@ func TestFileShrinksByItself(t *testing.T) {
 	}
 	t.Parallel()
 	r := newDiskRig(t)
-	r.drained()
+	r.drained(30)
 	must(t, os.Chmod(r.path, 0o640))
 	before := content(t, r.Store)
 	var info os.FileInfo
@@ -186,8 +187,11 @@ func TestFileShrinksByItself(t *testing.T) {
 
 func TestShrinkingLosesNoWrite(t *testing.T) {
 	t.Parallel()
-	r := newDiskRig(t)
-	r.drained()
+	r, events := newDiskRig(t), 30
+	if testing.Short() {
+		events = 5
+	}
+	r.drained(events)
 	stop := r.churn()
 	for range 4 {
 		must(t, r.shrink())
