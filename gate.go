@@ -1,7 +1,6 @@
 package webhookgate
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -242,36 +241,13 @@ func (h *Handler) joinServer(ctx caddy.Context, server *caddyhttp.Server) error 
 			return err
 		}
 	}
-	for _, name := range engine.Headers() {
-		if option := optionThatAdmits(server, name); option != "" {
-			return fmt.Errorf("Caddy drops the header %s before any handler sees it; add `servers { %s %s }` to the global options, on three lines", //nolint:staticcheck // Caddy is a name
-				name, option, name)
-		}
+	if err := routing.CheckHeadersArrive(server, engine.Headers()); err != nil {
+		return err
 	}
 	return routing.AfterProvision(ctx, server, func() error {
 		caddyroute.WatchProxies(routing.Handlers(routing.RoutesOf(server).All()), engine.CarriesCredential() || len(h.gate.client.SecretHeaders()) > 0)
 		return nil
 	})
-}
-
-// optionThatAdmits returns the server option without which a request header never arrives, or "".
-// Caddy drops headers with _ or . in their names, because CGI would confuse them with others.
-func optionThatAdmits(server *caddyhttp.Server, name string) string {
-	underscore, dot := strings.Contains(name, "_"), strings.Contains(name, ".")
-	admits := func(entry string) bool {
-		// An entry may end in a wildcard, which Caddy does not apply to a name with both characters.
-		prefix, wildcard := strings.CutSuffix(http.CanonicalHeaderKey(entry), "*")
-		return prefix == name || wildcard && underscore != dot && strings.HasPrefix(name, prefix)
-	}
-	switch {
-	case underscore && slices.ContainsFunc(server.ExpectedUnderscoreHeaders, admits), dot && slices.ContainsFunc(server.ExpectedDotHeaders, admits):
-		return ""
-	case underscore:
-		return "expected_underscore_headers"
-	case dot:
-		return "expected_dot_headers"
-	}
-	return ""
 }
 
 // place has the handler's place among the server's routes checked and guarded.
@@ -308,22 +284,8 @@ func (h *Handler) reportWrongPath(w http.ResponseWriter, r *http.Request) {
 // from a site with several ports or a snippet in several sites; routing refuses two in one site.
 func (h *Handler) sharedGate(app *App, config []byte) (*gate, error) {
 	twin := app.gates[h.name()]
-	if twin != nil && !bytes.Equal(renumberGroups(twin.config), renumberGroups(config)) {
+	if twin != nil && !routing.SameConfig(twin.config, config) {
 		return nil, routing.ErrNameTaken
 	}
 	return twin, nil
-}
-
-var generatedGroup = regexp.MustCompile(`"group":"group\d+"`)
-
-// renumberGroups numbers a config's route groups from zero. The Caddyfile numbers them across the
-// whole file, so two imports of a snippet with `handle` or `rewrite` in `deliver` differ by that.
-func renumberGroups(config []byte) []byte {
-	numbers := map[string]int{}
-	return generatedGroup.ReplaceAllFunc(config, func(group []byte) []byte {
-		if _, seen := numbers[string(group)]; !seen {
-			numbers[string(group)] = len(numbers)
-		}
-		return fmt.Appendf(nil, `"group":%d`, numbers[string(group)])
-	})
 }

@@ -183,17 +183,17 @@ func (l *layout) bypassed(a attempt, w *walk) error {
 	case w.diverted != nil:
 		return fmt.Errorf("%[1]s rewrites %[2]s before the gate's block is matched, so the gate never gets it; "+
 			"move %[1]s into the `handle` block of the pages that need it", describe(w.diverted), request)
-	case holds(w.gate.ahead, w.answer):
+	case containsHandler(w.gate.ahead, w.answer):
 		return fmt.Errorf("%s in the gate's block turns away every %s; remove it, or narrow its matcher", answer, request)
-	case len(w.remaining) == 0 || len(w.remaining) == 1 && len(own.route.MatcherSets) == 0 && holds(own.before, w.answer):
+	case len(w.remaining) == 0 || len(w.remaining) == 1 && len(own.route.MatcherSets) == 0 && containsHandler(own.before, w.answer):
 		return fmt.Errorf("%s answers %s before the gate can; put webhook_gate first in its block", answer, request)
 	}
 	return fmt.Errorf("%s answers %s before the gate's block is reached; put that block first, by making it a `handle <path>` block, "+
 		"which Caddy runs before any `route` block, or by wrapping both in a `route { }`, which keeps the written order", answer, request)
 }
 
-// holds reports whether handler is in routes, at any depth.
-func holds(routes caddyhttp.RouteList, handler caddyhttp.MiddlewareHandler) bool {
+// containsHandler reports whether handler is in routes, at any depth.
+func containsHandler(routes caddyhttp.RouteList, handler caddyhttp.MiddlewareHandler) bool {
 	for candidate := range Handlers(routes) {
 		if same(candidate, handler) {
 			return true

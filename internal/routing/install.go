@@ -140,12 +140,12 @@ func (s *serverState) metricsFor(route *caddyhttp.Route) *caddyhttp.Metrics {
 // subroute, which is what every site with a host is, or a named route. The entrance goes there.
 func (s *serverState) addEntrances(ctx caddy.Context, l *layout, front *entrance) error {
 	// Caddy sends a malformed request to the error routes without showing it to the main ones.
-	if s.main.entrance, s.errors.entrance = front, front; s.main.held {
+	if s.main.entrance, s.errors.entrance = front, front; s.main.deferred {
 		return nil
 	}
 	hasCredentials := front.credentialPaths.byHost != nil
 	for i, p := range l.places {
-		if len(p) > 1 || s.errors.held && l.amongErrors(p) {
+		if len(p) > 1 || s.errors.deferred && l.amongErrors(p) {
 			continue
 		}
 		// The handler is copied behind the entrance, and the original is pointed at the pair.

@@ -273,7 +273,7 @@ func (w *walk) rewrite(change *rewrite.Rewrite, owner caddyhttp.MiddlewareHandle
 		return
 	}
 	w.rewrote = change
-	if w.reached && !strings.HasPrefix(change.URI, fileTarget) && holds(w.block, owner) {
+	if w.reached && !strings.HasPrefix(change.URI, fileTarget) && containsHandler(w.block, owner) {
 		w.forwarded, w.forwardedIsFixed = *w.r.URL, w.forwardedIsFixed || hasFixedTarget(change)
 	}
 }

@@ -19,6 +19,8 @@
 //     code that runs for each request. rewrite.go keeps secrets out of what rewrites log.
 //   - reach.go leads the replay of an inline event to its gate, and to nothing else.
 //   - peer.go finds out who is calling, for a gate that judges the connection.
+//   - headers.go finds the headers that a server would drop, and same.go tells whether two handlers
+//     are copies of one gate.
 //   - vars.go reads what Caddy has noted of a request.
 package routing
 

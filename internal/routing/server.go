@@ -56,7 +56,7 @@ type serverState struct {
 	passThrough
 	app          *caddyhttp.App
 	server       *caddyhttp.Server
-	main, errors heldRoutes
+	main, errors deferredRoutes
 	callbacks    []func() error
 	gates        []*gate
 	finished     bool
@@ -88,23 +88,23 @@ func attach(ctx caddy.Context, server *caddyhttp.Server) (s *serverState, err er
 	s = &serverState{app: app.(*caddyhttp.App), server: server}
 	s.main.routes, s.errors.routes = routes.Main, routes.Errors
 	if slices.ContainsFunc(routes.Main, unprovisioned) {
-		if server.Routes, err = s.main.hold(ctx); err != nil {
+		if server.Routes, err = s.main.deferCompiling(ctx); err != nil {
 			return nil, err
 		}
 	}
 	if slices.ContainsFunc(routes.Errors, unprovisioned) {
-		if server.Errors.Routes, err = s.errors.hold(ctx); err != nil {
+		if server.Errors.Routes, err = s.errors.deferCompiling(ctx); err != nil {
 			return nil, err
 		}
 	}
-	s.installHook(!s.main.held && !s.errors.held)
+	s.installHook(!s.main.deferred && !s.errors.deferred)
 	return s, nil
 }
 
 func unprovisioned(route caddyhttp.Route) bool { return len(route.HandlersRaw) > 0 }
 
 // finish provisions the routes that Caddy has not come to, protects the gates, runs the
-// callbacks and compiles the held routes. Provisioning a route twice is harmless, since its raw
+// callbacks and compiles the deferred routes. Provisioning a route twice is harmless, since its raw
 // modules are gone by then.
 func (s *serverState) finish(ctx caddy.Context) error {
 	if s.finished {
@@ -132,30 +132,30 @@ func (s *serverState) finish(ctx caddy.Context) error {
 	return nil
 }
 
-// heldRoutes stands in for one of a server's route lists. Caddy compiles such a list as soon as it
+// deferredRoutes stands in for one of a server's route lists. Caddy compiles such a list as soon as it
 // is provisioned, and later changes to it would have no effect.
-type heldRoutes struct {
+type deferredRoutes struct {
 	routes caddyhttp.RouteList
-	// held is false if Caddy had compiled the list before this package saw the server.
-	held bool
+	// deferred is false if Caddy had compiled the list before this package saw the server.
+	deferred bool
 	// entrance, if there is one, sees each request before the routes do.
 	entrance *entrance
 	chain    caddyhttp.Handler
 }
 
-// hold returns the list that Caddy is to compile instead.
-func (h *heldRoutes) hold(ctx caddy.Context) (caddyhttp.RouteList, error) {
-	h.held = true
+// deferCompiling returns the list that Caddy is to compile instead.
+func (h *deferredRoutes) deferCompiling(ctx caddy.Context) (caddyhttp.RouteList, error) {
+	h.deferred = true
 	list := caddyhttp.RouteList{{Handlers: []caddyhttp.MiddlewareHandler{h}}}
 	return list, list.ProvisionHandlers(ctx, nil)
 }
 
-func (h *heldRoutes) compile() {
+func (h *deferredRoutes) compile() {
 	// An empty terminal route ends the chain with Caddy's own handler for unanswered requests.
 	h.chain = append(slices.Clip(h.routes), caddyhttp.Route{Terminal: true}).Compile(nil)
 }
 
-func (h *heldRoutes) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {
+func (h *deferredRoutes) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {
 	if h.entrance != nil {
 		return h.entrance.ServeHTTP(w, r, h.chain)
 	}
