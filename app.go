@@ -61,8 +61,8 @@ type App struct {
 	left *shared.Store
 	// leftovers is nil unless the store is Redis.
 	leftovers *backup.Leftovers
-	// noteFolder is the default data folder, whatever the store.
-	noteFolder string
+	// localFolder is the default data folder, whatever the store.
+	localFolder string
 
 	// workers are those that Start has started.
 	workers  []*queue.Worker
@@ -131,7 +131,7 @@ func (a *App) chooseStore() error {
 
 func (a *App) target() (shared.Target, error) {
 	defaultFolder, err := filepath.Abs(filepath.Join(caddy.AppDataDir(), appName))
-	a.noteFolder = defaultFolder
+	a.localFolder = defaultFolder
 	if a.Redis != nil {
 		a.leftovers = backup.NewLeftovers(defaultFolder)
 		if a.DataDir != "" {
@@ -155,7 +155,7 @@ func (a *App) target() (shared.Target, error) {
 	return shared.Target{Identity: path, Location: path, Open: func() (store.Store, error) {
 		// A data_dir may be there because the default folder cannot be written to.
 		_ = backup.LeaveTrail(defaultFolder, path)
-		return bolt.OpenNoted(path, defaultFolder, inject.DiskWrite)
+		return bolt.OpenTracked(path, defaultFolder, inject.DiskWrite)
 	}}, nil
 }
 
@@ -311,7 +311,7 @@ func (a *App) keepHistories() {
 func (a *App) watchProblems() {
 	// This fails only for a store that is not open, and Start has opened it.
 	_ = a.operate("", func(service *admin.Service) error {
-		telemetry.Watcher{Problems: service.Problems, Memos: service.Store, Notify: a.notify, NoteFolder: a.noteFolder, Log: a.log}.Run(a.stopping)
+		telemetry.Watcher{Problems: service.Problems, Memos: service.Store, Notify: a.notify, LocalFolder: a.localFolder, Log: a.log}.Run(a.stopping)
 		return nil
 	})
 }

@@ -7,10 +7,10 @@ import (
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
-// While the store is full or away, each node holds its notes back in memory, where an erasing can neither
+// While the store is full or away, each node keeps its notes in memory, where an erasing can neither
 // find nor remove them. Written later, they would bring back what was erased. So an erasing leaves its time
-// in a memo, which a full store still takes, and a node gives up all the notes that it held back from
-// before then. The memo thus need not say whom the erasing was about.
+// in a memo, which a full store still takes, and a node gives up all the unwritten notes from before
+// then. The memo thus need not say whom the erasing was about.
 
 const lastErasure store.TimeMemo = "last-erasure"
 
@@ -26,7 +26,7 @@ func (h *History) HeedErasures(memos store.Memos) *History {
 
 // giveUpErased needs the writer's lock. What it gives up becomes a gap.
 func (w *writer) giveUpErased() error {
-	if !w.heldBack || w.memos == nil {
+	if !w.lastFailed || w.memos == nil {
 		return nil
 	}
 	erasedAt, err := lastErasure.Read(w.memos)

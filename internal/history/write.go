@@ -42,9 +42,9 @@ type writer struct {
 	started, closed bool
 	// busy says that the last block is marked as one that more may follow, or is about to be.
 	busy bool
-	// heldBack says that the last write failed, and memos is where to learn of erasings since.
-	heldBack bool
-	memos    store.Memos
+	// lastFailed says that the last write failed, and memos is where to learn of erasings since.
+	lastFailed bool
+	memos      store.Memos
 }
 
 // draft is a block on its way into the store.
@@ -58,7 +58,7 @@ type draft struct {
 // write needs the writer's lock.
 func (h *History) write(intervalEnded bool) (err error) {
 	w := &h.writer
-	defer func() { w.heldBack = err != nil }()
+	defer func() { w.lastFailed = err != nil }()
 	if err := h.settleUnsure(); err != nil {
 		return err
 	}

@@ -1,9 +1,9 @@
-// Package note keeps what a node must remember across a restart and cannot trust its store with, in small
-// JSON files in Caddy's data folder.
+// Package localfile keeps what a node must remember across a restart and cannot trust its store with, in
+// small JSON files in Caddy's data folder.
 //
-// The gate must work without that folder, so a note that cannot be read or written is no error. It only
+// The gate must work without that folder, so a file that cannot be read or written is no error. It only
 // means that less is remembered.
-package note
+package localfile
 
 import (
 	"bytes"
@@ -14,19 +14,19 @@ import (
 	"path/filepath"
 )
 
-// Kind says what a note is about, and starts its file's name.
+// Kind says what a file is about, and starts its name.
 type Kind string
 
 const (
-	// Store notes show that a store has been in use, so that an empty one is not taken for a new one. None is
+	// Store files show that a store has been in use, so that an empty one is not taken for a new one. None is
 	// ever deleted, since its store may be that of another Caddy with the same data folder.
 	Store Kind = "store"
-	// Notify notes have what a URL has been told.
+	// Notify files have what a URL has been told.
 	Notify Kind = "notify"
 )
 
-// Note is one file. It is not safe for concurrent use, and the zero value keeps nothing.
-type Note[T any] struct {
+// File has one value. It is not safe for concurrent use, and the zero value keeps nothing.
+type File[T any] struct {
 	path    string
 	content []byte
 }
@@ -35,24 +35,24 @@ func fileName(kind Kind, subject string) string {
 	return fmt.Sprintf("%s-%.8x.json", kind, sha256.Sum256([]byte(subject)))
 }
 
-// Open returns the note about a subject, and what it says. If folder is empty, the note keeps nothing.
-func Open[T any](folder string, kind Kind, subject string) (n *Note[T], value T) {
-	if n = new(Note[T]); folder == "" {
-		return n, value
+// Open returns the file about a subject, and what it says. If folder is empty, nothing is kept.
+func Open[T any](folder string, kind Kind, subject string) (f *File[T], value T) {
+	if f = new(File[T]); folder == "" {
+		return f, value
 	}
-	n.path = filepath.Join(folder, fileName(kind, subject))
-	n.content, _ = os.ReadFile(n.path)
-	if read := new(T); json.Unmarshal(n.content, read) == nil {
+	f.path = filepath.Join(folder, fileName(kind, subject))
+	f.content, _ = os.ReadFile(f.path)
+	if read := new(T); json.Unmarshal(f.content, read) == nil {
 		value = *read
 	}
-	return n, value
+	return f, value
 }
 
-// Write replaces what the note says. It touches the disk only if that has changed.
-func (n *Note[T]) Write(value T) {
-	if content, _ := json.Marshal(value); n.path != "" && !bytes.Equal(content, n.content) {
-		n.content = content
-		_ = os.MkdirAll(filepath.Dir(n.path), 0o700)
-		_ = os.WriteFile(n.path, content, 0o600)
+// Write replaces what the file says. It touches the disk only if that has changed.
+func (f *File[T]) Write(value T) {
+	if content, _ := json.Marshal(value); f.path != "" && !bytes.Equal(content, f.content) {
+		f.content = content
+		_ = os.MkdirAll(filepath.Dir(f.path), 0o700)
+		_ = os.WriteFile(f.path, content, 0o600)
 	}
 }

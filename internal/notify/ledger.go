@@ -72,8 +72,8 @@ func decodeLedger(value []byte) (l ledger) {
 	return l
 }
 
-// hold makes node a holder of exactly these problems, and lets go for the nodes that are gone.
-func (l *ledger) hold(node string, problems map[problem.Key]sighting, now time.Time) {
+// setProblems records that node has exactly these problems, and that the nodes which are gone have none.
+func (l *ledger) setProblems(node string, problems map[problem.Key]sighting, now time.Time) {
 	maps.DeleteFunc(l.Muted, func(_ string, at time.Time) bool { return now.Sub(at) >= day })
 	l.enter(problems, now)
 
@@ -182,9 +182,9 @@ func (l *ledger) record(news *message, accepted bool, now time.Time) {
 	}
 }
 
-// excuse gives every holder a new heartbeat. After an outage of the store or of the whole fleet they would
+// renewHeartbeats is for after an outage of the store or of the whole fleet. The holders would otherwise
 // all seem gone, and their problems would be ended before anyone had looked again.
-func (l *ledger) excuse(now time.Time) {
+func (l *ledger) renewHeartbeats(now time.Time) {
 	for node := range l.Nodes {
 		l.Nodes[node] = now.UTC()
 	}

@@ -3,8 +3,8 @@
 // A [Notifier] is given this node's problems again and again. It ignores those that pass quickly, and
 // compares the rest with a ledger of what the URL has been told. Whatever differs goes out in one
 // message, and is recorded only once the URL has accepted it, so a failed message needs no queue of its
-// own to be retried. The ledger is a memo in the store, which is why a fleet speaks with one voice and
-// a restart repeats nothing. While the store is down, each node keeps a ledger of its own, in a note.
+// own to be retried. The ledger is a memo in the store, which is why a fleet sends each message once and
+// a restart repeats nothing. While the store is down, each node keeps a ledger of its own, in a local file.
 //
 // A message can arrive twice if its node dies between sending and recording it. The URL is a secret, and
 // appears in no error, log line or memo. The package does not import Caddy.
@@ -20,12 +20,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/webhookgate/caddy-webhookgate/internal/note"
+	"github.com/webhookgate/caddy-webhookgate/internal/localfile"
 	"github.com/webhookgate/caddy-webhookgate/internal/problem"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
-// Notifier is one node's voice towards one URL. It must outlive reloads, as [For] arranges.
+// Notifier sends one node's messages to one URL. It must outlive reloads, as [For] arranges.
 type Notifier struct {
 	target Target
 	// node names this process in the ledger.
@@ -38,8 +38,8 @@ type Notifier struct {
 	own ledger
 	// fleet is the store's ledger as it was last seen.
 	fleet ledger
-	// note keeps both across a restart. It is written through disk, since a stalled disk must be announced.
-	note *note.Note[ledgers]
+	// file keeps both across a restart. It is written through disk, since a stalled disk must be announced.
+	file *localfile.File[ledgers]
 	disk impatient
 	// unrecorded is a result that the store has yet to take.
 	unrecorded func(*ledger)
@@ -49,28 +49,28 @@ type Notifier struct {
 	storeFailingSince time.Time
 }
 
-// ledgers is a notifier's note. They are encoded, so that a write that stalls shares nothing with later rounds.
+// ledgers is what a notifier's file has. They are encoded, so that a write that stalls shares nothing with later rounds.
 type ledgers struct{ Own, Fleet json.RawMessage }
 
 // notifiers maps the digest of each URL to its *Notifier.
 var notifiers sync.Map
 
-// For returns this process's notifier for target, which keeps its note in noteFolder.
-func For(target Target, noteFolder string, now time.Time) *Notifier {
+// For returns this process's notifier for target, which keeps its file in localFolder.
+func For(target Target, localFolder string, now time.Time) *Notifier {
 	n, known := notifiers.Load(target.digest)
 	if !known {
-		n, _ = notifiers.LoadOrStore(target.digest, newNotifier(target, noteFolder, now))
+		n, _ = notifiers.LoadOrStore(target.digest, newNotifier(target, localFolder, now))
 	}
 	return n.(*Notifier)
 }
 
-func newNotifier(target Target, noteFolder string, now time.Time) *Notifier {
+func newNotifier(target Target, localFolder string, now time.Time) *Notifier {
 	// Nodes may share a data folder for the sake of their certificates.
 	host, _ := os.Hostname()
-	kept, earlier := note.Open[ledgers](noteFolder, note.Notify, host+target.memoName())
-	n := &Notifier{target: target, node: rand.Text()[:8], note: kept, own: decodeLedger(earlier.Own), fleet: decodeLedger(earlier.Fleet)}
-	// The earlier process holds its problems for a while, which gives this one time to find them again.
-	n.own.excuse(now)
+	kept, earlier := localfile.Open[ledgers](localFolder, localfile.Notify, host+target.memoName())
+	n := &Notifier{target: target, node: rand.Text()[:8], file: kept, own: decodeLedger(earlier.Own), fleet: decodeLedger(earlier.Fleet)}
+	// The earlier process counts as having its problems for a while, which gives this one time to find them again.
+	n.own.renewHeartbeats(now)
 	return n
 }
 
@@ -97,7 +97,7 @@ func (n *Notifier) Round(memos store.Memos, problems []problem.Problem, now time
 	alone := !n.storeFailingSince.IsZero() && now.Sub(n.storeFailingSince) >= startAfter
 	ownErr := n.ownRound(lasting, alone, now)
 	kept := ledgers{n.own.encode(), n.fleet.encode()}
-	_ = n.disk.call(func() error { n.note.Write(kept); return nil })
+	_ = n.disk.call(func() error { n.file.Write(kept); return nil })
 	return errors.Join(fleetErr, ownErr)
 }
 
@@ -109,7 +109,7 @@ func (n *Notifier) ownRound(lasting map[problem.Key]sighting, alone bool, now ti
 		adopt := key.Code == problem.StoreDown || alone && key.Code != problem.SignaturesFailing && n.fleet.find(key) == nil
 		return n.own.find(key) == nil && !adopt
 	})
-	n.own.hold(n.node, mine, now)
+	n.own.setProblems(n.node, mine, now)
 	news := n.own.claim(mine, now)
 	if news == nil {
 		return nil
@@ -127,9 +127,9 @@ func (n *Notifier) fleetRound(memos store.Memos, lasting map[problem.Key]sightin
 	var news *message
 	if err := n.update(memos, func(l *ledger) {
 		if !n.inTouch {
-			l.excuse(now)
+			l.renewHeartbeats(now)
 		}
-		l.hold(n.node, shared, now)
+		l.setProblems(n.node, shared, now)
 		news = l.claim(shared, now)
 	}); err != nil || news == nil {
 		return err

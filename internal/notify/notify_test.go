@@ -46,9 +46,9 @@ type fleet struct {
 	now    time.Time
 	memos  memos
 	target Target
-	// notes is the folder for the notes of the nodes that join, if they are to have one.
-	notes string
-	nodes map[*Notifier][]problem.Problem
+	// localFolder is the folder for the files of the nodes that join, if they are to have one.
+	localFolder string
+	nodes       map[*Notifier][]problem.Problem
 
 	mu       sync.Mutex
 	status   int
@@ -78,7 +78,7 @@ func newFleet(t *testing.T) *fleet {
 }
 
 func (f *fleet) join(problems ...problem.Problem) *Notifier {
-	n := newNotifier(f.target, f.notes, f.now)
+	n := newNotifier(f.target, f.localFolder, f.now)
 	f.nodes[n] = problems
 	return n
 }
@@ -170,7 +170,7 @@ func TestEachNodeTellsOfTheStoreAndEndsNothingThatItCannotSee(t *testing.T) {
 
 func TestARestartWhileTheStoreIsDownRepeatsNoStartAndMissesNoEnd(t *testing.T) {
 	f := newFleet(t)
-	f.notes = t.TempDir()
+	f.localFolder = t.TempDir()
 	n := f.join(having(problem.KeysStale)...)
 	f.expect(time.Minute, "+keys_stale")
 	both := having(problem.StoreDown, problem.KeysStale)

@@ -26,11 +26,11 @@ var logged struct {
 
 // Watcher tells the log and the notify URLs when problems start and end.
 type Watcher struct {
-	Problems   func() []problem.Problem
-	Memos      store.Memos
-	Notify     []notify.Target
-	NoteFolder string
-	Log        *zap.Logger
+	Problems    func() []problem.Problem
+	Memos       store.Memos
+	Notify      []notify.Target
+	LocalFolder string
+	Log         *zap.Logger
 }
 
 // Run watches until stop is closed. It then waits for the messages that are on their way, so that they are
@@ -49,7 +49,7 @@ func (w Watcher) Run(stop <-chan struct{}) {
 		now := time.UnixMilli(time.Now().UnixMilli() * int64(inject.WatchSpeed))
 		for i, target := range w.Notify {
 			sending.Go(func() {
-				if err := notify.For(target, w.NoteFolder, now).Round(w.Memos, problems, now); err != nil {
+				if err := notify.For(target, w.LocalFolder, now).Round(w.Memos, problems, now); err != nil {
 					w.Log.Error("a notification failed, or could not be recorded; it will be tried again", zap.Int("notify", i+1), zap.Error(err))
 				}
 			})

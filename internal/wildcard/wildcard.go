@@ -1,4 +1,7 @@
 // Package wildcard matches the patterns by which gates, queues and operators choose types of event.
+//
+// A pattern must fit the whole text, and case counts. Every pattern is valid, and matching never
+// backtracks, so a type that a sender chose cannot make it slow.
 package wildcard
 
 import "strings"

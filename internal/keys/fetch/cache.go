@@ -26,7 +26,7 @@ type cache struct {
 	// entries is by address, and faults by host.
 	entries map[string]*entry
 	faults  map[string]Fault
-	ration  ration
+	limiter limiter
 	serial  uint64
 }
 

@@ -6,7 +6,7 @@
 //   - only the scheme's own hosts are asked, over HTTPS, without redirects, and within limits of
 //     size and time (client.go);
 //   - concurrent requests share one fetch, a known address is fetched at most once in five
-//     seconds, and unknown ones are rationed so that no caller can use up the others' share (ration.go);
+//     seconds, and unknown ones are limited so that no caller can use up the others' share (limiter.go);
 //   - the cache is bounded, and a key that has verified an event is the last to leave it.
 //
 // Cached keys outlive an outage of their host by a week, and a reload. Nothing is fetched before
@@ -124,7 +124,7 @@ func (f *Fetcher) check(ctx context.Context, reading scheme.Reading, name scheme
 	if verdict.Reason == "" {
 		f.mu.Lock()
 		e.proved = time.Now().UnixNano()
-		f.ration.noteSender(caller)
+		f.limiter.noteSender(caller)
 		f.mu.Unlock()
 	}
 	return verdict, nil
@@ -153,7 +153,7 @@ func (f *Fetcher) keys(ctx context.Context, name scheme.KeyName, caller netip.Ad
 		return f.derive(name)
 	}
 	if e == nil {
-		if name.Address != f.published.Address && !f.ration.allows(name.Address, caller) {
+		if name.Address != f.published.Address && !f.limiter.allows(name.Address, caller) {
 			f.mu.Unlock()
 			return nil, nil, false, errRationed
 		}
@@ -221,7 +221,7 @@ func (f *Fetcher) fly(address string, e *entry) {
 	}
 }
 
-// derive makes keys from a chain that the request carries. That needs no ration, and it is cached
+// derive makes keys from a chain that the request carries. That needs no limit, and it is cached
 // only because it costs several signature checks.
 func (f *Fetcher) derive(name scheme.KeyName) (*entry, []scheme.Key, bool, error) {
 	loaded, err := f.load(name.Address)
@@ -264,10 +264,10 @@ func (f *Fetcher) load(address string) (*document, error) {
 }
 
 // Confirm visits the address with which a sender has its subscription confirmed. The sender signed
-// it, so only repeats are rationed: whoever has seen the offer can send it again.
+// it, so only repeats are limited: whoever has seen the offer can send it again.
 func (f *Fetcher) Confirm(ctx context.Context, address string, caller netip.Addr) error {
 	f.mu.Lock()
-	allowed := !f.ration.askedBefore(address) || f.ration.again.take(networkOf(caller))
+	allowed := !f.limiter.askedBefore(address) || f.limiter.again.take(networkOf(caller))
 	f.mu.Unlock()
 	if !allowed {
 		return errors.New("this subscription was offered too often")

@@ -23,7 +23,7 @@ const (
 	rememberedSenders = 1 << 12
 )
 
-// ration limits the fetches of addresses that requests chose and the cache does not have.
+// limiter limits the fetches of addresses that requests chose and the cache does not have.
 //
 // A sender's new key cannot be told from a made-up one without a fetch, so under one common limit a
 // flood would keep it out for as long as it lasted. Four things keep a share for it. Each network has
@@ -31,7 +31,7 @@ const (
 // that was asked for before draws on a second set of allowances, which helps even where a proxy makes
 // all callers look alike. A third set is only for networks that have sent an authentic event. The
 // fourth serves a sender that has sent none yet: see [newcomers].
-type ration struct {
+type limiter struct {
 	first, again, known allowances
 	addresses, senders  recentSet
 	newcomers           newcomers
@@ -102,9 +102,9 @@ func networkOf(caller netip.Addr) uint64 {
 }
 
 // noteSender is told of each caller whose request was authentic.
-func (r *ration) noteSender(caller netip.Addr) { r.senders.add(networkOf(caller), rememberedSenders) }
+func (r *limiter) noteSender(caller netip.Addr) { r.senders.add(networkOf(caller), rememberedSenders) }
 
-func (r *ration) allows(address string, caller netip.Addr) bool {
+func (r *limiter) allows(address string, caller netip.Addr) bool {
 	network, common := networkOf(caller), &r.first
 	if r.askedBefore(address) {
 		common = &r.again
@@ -117,7 +117,7 @@ func (r *ration) allows(address string, caller netip.Addr) bool {
 	return allowed
 }
 
-func (r *ration) askedBefore(address string) bool {
+func (r *limiter) askedBefore(address string) bool {
 	hash := maphash.String(seed, address)
 	asked := r.addresses.has(hash)
 	r.addresses.add(hash, remembered)

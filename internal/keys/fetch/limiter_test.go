@@ -19,7 +19,7 @@ func TestAFirstCertificateGetsThroughAFloodFromManyNetworks(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				var r ration
+				var r limiter
 				fetches := 0
 				for i, began := 0, time.Now(); time.Since(began) < c.lasts; i++ {
 					time.Sleep(10 * time.Millisecond)

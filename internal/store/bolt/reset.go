@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/webhookgate/caddy-webhookgate/internal/note"
+	"github.com/webhookgate/caddy-webhookgate/internal/localfile"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
@@ -14,10 +14,10 @@ import (
 // so that it outlasts a restart, and goes when the old file is put back.
 const resetMemo = "reset"
 
-// OpenNoted is [Open], and keeps a note in noteFolder that the file exists. If a file that was noted is
+// OpenTracked is [Open], and records in localFolder that the file exists. If a file that was recorded is
 // missing, the health of the new one has a Reset.
-func OpenNoted(path, noteFolder string, around func(commit func() error) error) (*Store, error) {
-	existence, existed := note.Open[bool](noteFolder, note.Store, path)
+func OpenTracked(path, localFolder string, around func(commit func() error) error) (*Store, error) {
+	existence, existed := localfile.Open[bool](localFolder, localfile.Store, path)
 	_, missing := os.Stat(path)
 	s, err := Open(path, around)
 	if errors.Is(err, store.ErrDamaged) {

@@ -12,10 +12,10 @@ import (
 
 func TestOnlyAFileThatVanishedUnannouncedIsAReset(t *testing.T) {
 	t.Parallel()
-	path, notes := filepath.Join(t.TempDir(), FileName), t.TempDir()
+	path, localFolder := filepath.Join(t.TempDir(), FileName), t.TempDir()
 	start := func(when string, wantReset bool) time.Time {
 		t.Helper()
-		s, err := OpenNoted(path, notes, nil)
+		s, err := OpenTracked(path, localFolder, nil)
 		must(t, err)
 		reset := s.Health().Reset
 		if must(t, s.Close()); reset.IsZero() == wantReset {
@@ -34,7 +34,7 @@ func TestOnlyAFileThatVanishedUnannouncedIsAReset(t *testing.T) {
 	start("with the file put back", false)
 
 	must(t, os.Truncate(path, 0))
-	if _, err := OpenNoted(path, notes, nil); !errors.Is(err, store.ErrDamaged) {
+	if _, err := OpenTracked(path, localFolder, nil); !errors.Is(err, store.ErrDamaged) {
 		t.Fatalf("an empty file gives %v", err)
 	}
 	must(t, os.Remove(path))

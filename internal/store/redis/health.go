@@ -11,7 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/webhookgate/caddy-webhookgate/internal/note"
+	"github.com/webhookgate/caddy-webhookgate/internal/localfile"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 	"github.com/webhookgate/caddy-webhookgate/internal/store/batch"
 )
@@ -27,7 +27,7 @@ type watch struct {
 	markers map[string]marker
 	// births keeps the markers' births across restarts. When a host reboots, Redis and Caddy start together,
 	// and nothing else would remember that an empty Redis once had data. It is nil before the first check.
-	births *note.Note[map[string]int64]
+	births *localfile.File[map[string]int64]
 	// reset is the latest that any marker has shown, in Unix microseconds.
 	reset int64
 }
@@ -108,7 +108,7 @@ func (s *Store) check() (health store.Health, outdated bool) {
 
 func (w *watch) recallBirths(target *Target) {
 	var births map[string]int64
-	w.births, births = note.Open[map[string]int64](target.LocalFolder, note.Store, target.Location)
+	w.births, births = localfile.Open[map[string]int64](target.LocalFolder, localfile.Store, target.Location)
 	for key, birth := range births {
 		w.markers[key] = marker{birth: birth}
 	}
