@@ -32,7 +32,7 @@ func (s *Scheme) queries() (ofDocument, ofForm skim.Query) {
 }
 
 func (f *findings) add(query skim.Query, document []byte) {
-	if StartsAsJSON(document) {
+	if document = jsonIn(document); document != nil {
 		query.Find(document, f[:])
 	}
 }

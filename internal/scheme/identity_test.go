@@ -41,6 +41,7 @@ func TestWhichRequestsAreTheSameEvent(t *testing.T) {
 		{"shopify", "two topics", d("{}", "Shopify-Event-Id", "1", "Shopify-Topic", "a"), d("{}", "Shopify-Event-Id", "1", "Shopify-Topic", "b"), distinct},
 		{"woocommerce", "one second", d("{}", "X-WC-Webhook-Delivery-ID", "1"), d("{}", "X-WC-Webhook-Delivery-ID", "1"), neverDuplicate},
 		{"stripe", "changed retry", d(`{"data":{"id":"x"},"id":"e"}`), retried(d(`{"data":{"id":"y"},"id":"e"}`)), same},
+		{"stripe", "byte order mark", d("\uFEFF" + `{"id":"e","n":1}`), retried(d("\uFEFF" + `{"id":"e","n":2}`)), same},
 		{"stripe", "close numbers", d(`{"id":9007199254740992}`), d(`{"id":9007199254740993}`), distinct},
 		{"stripe", "null ids", d(`{"id":null,"n":1}`), d(`{"id":null,"n":2}`), distinct},
 		{"slack", "two commands", d(`text={"event_id":"x"}&n=1`), d(`text={"event_id":"x"}&n=2`), distinct},

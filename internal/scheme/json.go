@@ -13,15 +13,21 @@ import (
 	"github.com/webhookgate/caddy-webhookgate/internal/scheme/skim"
 )
 
-// StartsAsJSON reports whether a body opens as an object or an array.
-func StartsAsJSON(body []byte) bool {
+// jsonIn returns a body from the bracket that opens its object or array, or nil if it does not open as one.
+func jsonIn(body []byte) []byte {
 	body = bytes.TrimLeft(bytes.TrimPrefix(body, []byte(byteOrderMark)), " \t\r\n")
-	return len(body) > 0 && (body[0] == '{' || body[0] == '[')
+	if len(body) == 0 || body[0] != '{' && body[0] != '[' {
+		return nil
+	}
+	return body
 }
+
+// StartsAsJSON reports whether a body opens as an object or an array.
+func StartsAsJSON(body []byte) bool { return jsonIn(body) != nil }
 
 // JSONText returns what [skim.Text] finds at a plain path, or "" if the body is not JSON.
 func JSONText(body []byte, path string) string {
-	if !StartsAsJSON(body) {
+	if body = jsonIn(body); body == nil {
 		return ""
 	}
 	return skim.Text(body, path)

@@ -44,7 +44,7 @@ func (v *Verification) otherTypes(r *Request) (types []string) {
 	if !isBatch {
 		return nil
 	}
-	items := gjson.ParseBytes(v.document(r))
+	items := gjson.ParseBytes(jsonIn(v.document(r)))
 	if list != "" {
 		items = items.Get(list[1:])
 	}

@@ -2,9 +2,9 @@
 //
 // A path is names and array positions with dots between them, such as data.items.0.id. It must have
 // none of gjson's escapes, wildcards or queries. The answer is then the one that gjson gives, on which
-// stored ids depend: of two members with one name the first counts, a text that is cut short or malformed
-// gives what can be found in it, and one that starts with a byte order mark gives nothing. Nothing is
-// validated, so a body that no signature covers belongs in package strict.
+// stored ids depend: of two members with one name the first counts, and a text that is cut short or
+// malformed gives what can be found in it. Nothing is validated, so a body that no signature covers
+// belongs in package strict.
 package skim
 
 import (
