@@ -60,7 +60,7 @@ func (b *bench) reportSchemes(m measurements) {
 			needed += took(megabyteBenchmark + bareHMACs[scheme.HMACSHA256])
 		}
 		if p.Signature.Header == "" || slices.Contains(respellsBody, p.Name) {
-			needed += took("IDAtTheEndOfOneMegabyte") - took(megabyteBenchmark+bareHMACs[scheme.HMACSHA256])
+			needed += took(megabyteBenchmark + "bare-scan")
 		}
 		if figure := ratio(took(megabyteBenchmark+p.Name), needed); want.holds(figure) {
 			within = append(within, figure)
@@ -79,7 +79,7 @@ func (b *bench) reportSchemes(m measurements) {
 		}
 	}
 	b.text("These are the Go benchmarks of `internal/scheme`. The work that an HMAC preset must do is a bare HMAC, " +
-		"plus one SHA-256 where the content makes the id, plus one scan of the JSON where the signature is in the body or the body must be decoded or escaped.")
+		"plus one SHA-256 where the content makes the id, plus one scan of the JSON by gjson where the signature is in the body or the body must be decoded or escaped.")
 	b.table([]string{"Benchmark", ">µs"}, rows)
 }
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/webhookgate/caddy-webhookgate/internal/scheme"
 	"github.com/webhookgate/caddy-webhookgate/internal/scheme/preset"
 	. "github.com/webhookgate/caddy-webhookgate/internal/scheme/schemetest"
@@ -43,6 +45,14 @@ func BenchmarkOneMegabyte(b *testing.B) {
 			}
 		})
 	}
+	b.Run("bare-scan", func(b *testing.B) {
+		b.SetBytes(int64(len(filler)))
+		for b.Loop() {
+			if gjson.Get(filler, "n").Int() != 1 {
+				b.Fatal("the last member was not found")
+			}
+		}
+	})
 	for _, s := range preset.All() {
 		g := NewGate(s.Name, scheme.Options{})
 		if _, reads := s.Traits().Format.(scheme.Reader); reads && !g.SharedSecret() {
