@@ -3,16 +3,9 @@
 package e2e
 
 import (
-	"flag"
-	"os"
 	"testing"
+
+	"github.com/webhookgate/caddy-webhookgate/internal/testrig"
 )
 
-func TestMain(m *testing.M) {
-	// These tests mostly wait, for leases and timeouts, so by default more of them
-	// run at once than there are cores. A -parallel flag is parsed later and wins.
-	if err := flag.Set("test.parallel", "8"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { testrig.RunWaitingTests(m) }

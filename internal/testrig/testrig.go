@@ -10,6 +10,7 @@
 package testrig
 
 import (
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -31,6 +32,15 @@ type TB interface {
 
 // Patience bounds every wait. It is generous because only a failing test uses it up.
 const Patience = 90 * time.Second
+
+// RunWaitingTests is the TestMain of a package whose tests mostly wait, for leases, timeouts or the disk.
+// It runs eight of them at once, however few cores there are. A -parallel flag is parsed later and wins.
+func RunWaitingTests(m *testing.M) {
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
 
 // Eventually waits until condition holds; what completes "waiting for ...".
 func Eventually(tb TB, what string, condition func() bool) {

@@ -93,7 +93,10 @@ func compare(t *testing.T, text []byte, questions ...[]string) (found int) {
 }
 
 func TestAnswersAreThoseOfGJSON(t *testing.T) {
-	const rounds = 6000
+	rounds := 6000
+	if testing.Short() {
+		rounds = 1500
+	}
 	w, found := writer{rand.New(rand.NewPCG(1, 2))}, 0
 	for round := range rounds {
 		text, most := w.space()+w.container(3), 3

@@ -11,12 +11,9 @@ const scratchSize = 4 << 20
 
 // OpenScratch is [Open] for tests that need many stores and are not about the disk. Its commits are not
 // synced, so a power cut can destroy the file, and no gate may use it.
-//
-// A new file starts out sparse and at scratchSize. One that grows from nothing is mapped anew each time
-// that it doubles, and bbolt then copies the whole reserve, which takes most of a short test's time.
 func OpenScratch(path string) (*Store, error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		if err := errors.Join(writeEmpty(path), os.Truncate(path, scratchSize)); err != nil {
+		if err := createRoomy(path); err != nil {
 			return nil, err
 		}
 	}
@@ -28,4 +25,10 @@ func OpenScratch(path string) (*Store, error) {
 		s.db.NoSync = true
 		return nil
 	})
+}
+
+// createRoomy makes an empty store in a sparse file of scratchSize. A file that grows from nothing is mapped
+// anew each time that it doubles, and bbolt then copies the whole reserve, which takes most of a short test's time.
+func createRoomy(path string) error {
+	return errors.Join(writeEmpty(path), os.Truncate(path, scratchSize))
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/webhookgate/caddy-webhookgate/internal/testrig"
 )
 
+func TestMain(m *testing.M) { testrig.RunWaitingTests(m) }
+
 func mustOpen(t testing.TB, path string) *Store {
 	t.Helper()
 	s, err := Open(path, nil)
@@ -82,6 +84,7 @@ func TestEmbeddedStoreConforms(t *testing.T) {
 	t.Parallel()
 	storetest.Run(t, func(t *testing.T) storetest.Opener {
 		path := filepath.Join(t.TempDir(), FileName)
+		must(t, createRoomy(path))
 		return func() store.Store { return mustOpen(t, path) }
 	})
 }
