@@ -45,6 +45,9 @@ func readClosed(t *testing.T, path string) string {
 }
 
 func TestClosedFileReadsTheSameBeforeAndAfterItsMigration(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs enough events for two transactions")
+	}
 	t.Parallel()
 	path := releasedFile(t)
 	edit(t, path, func(tx *bbolt.Tx) (err error) {

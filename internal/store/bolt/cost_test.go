@@ -24,6 +24,9 @@ func memory() (stats runtime.MemStats) {
 }
 
 func TestLargeRequestIsCopiedOnce(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs a body of 25 MB")
+	}
 	r, body := newDiskRig(t), make([]byte, 25<<20)
 	// bbolt makes another copy whenever the file outgrows its mapping, so the file is grown first.
 	_, err := r.Gate("gate").Insert(insertion("first", body, store.Delivery{}))

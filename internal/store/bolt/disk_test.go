@@ -361,6 +361,9 @@ func TestLongQueueDrainsOnAFullDiskThoughItsEventsAreKept(t *testing.T) {
 }
 
 func TestManyScatteredEventsAreDeletedAtOnceOnAFullDisk(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs a full file of 16 MB")
+	}
 	t.Parallel()
 	r := newDiskRig(t)
 	r.db.NoSync, r.db.MaxSize = true, 16<<20

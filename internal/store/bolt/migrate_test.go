@@ -87,6 +87,9 @@ func putOld(tx *bbolt.Tx, n int, id string, request []byte) error {
 
 // A transaction is in the file whole or not at all, so a kill leaves one of the files that this copies.
 func TestMigrationSurvivesAKillAtAnyPoint(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs enough events for three transactions")
+	}
 	t.Parallel()
 	const events = 2*migratedAtOnce + 100
 	path := releasedFile(t)
