@@ -19,6 +19,8 @@ const (
 	// awaitedPercent is the share of the recent callers that a batch waits for. The rest keep the
 	// processors busy while it runs.
 	awaitedPercent = 80
+	// lull is the pause after which the last batch no longer says anything about the load.
+	lull = 50 * time.Millisecond
 )
 
 // Batcher groups operations. A caller that finds no batch to join starts one, and runs it on its
@@ -42,6 +44,8 @@ type Batcher[Op any] struct {
 	unfinished int
 	// lastSize is that of the last batch to start.
 	lastSize int
+	// lastEnded is when Run last returned.
+	lastEnded time.Time
 	// crowded means that the last batch had several ops or had to wait, which is the sign of load.
 	crowded bool
 }
@@ -67,8 +71,11 @@ func (b *Batcher[Op]) Do(op Op) {
 		<-joined.done
 		return
 	}
-	led := &group[Op]{ops: append(make([]Op, 0, 2*b.lastSize), op), done: make(chan struct{})}
 	opened, previous, waited := time.Now(), b.last, b.unfinished > 0
+	if !waited && opened.Sub(b.lastEnded) > lull {
+		b.lastSize, b.crowded = 0, false
+	}
+	led := &group[Op]{ops: append(make([]Op, 0, 2*b.lastSize), op), done: make(chan struct{})}
 	b.unfinished++
 	b.open, b.last = led, led.done
 	b.mu.Unlock()
@@ -76,6 +83,7 @@ func (b *Batcher[Op]) Do(op Op) {
 	defer func() {
 		b.mu.Lock()
 		b.unfinished--
+		b.lastEnded = time.Now()
 		b.mu.Unlock()
 		close(led.done)
 	}()

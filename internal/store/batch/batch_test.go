@@ -19,6 +19,27 @@ func TestALoneCallerDoesNotWait(t *testing.T) {
 	})
 }
 
+func TestALoneCallerDoesNotWaitForALoadThatHasPassed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const runTime = time.Millisecond
+		b := Batcher[int]{Limit: 100, WorthWaitingFor: 3, Run: func([]int) { time.Sleep(runTime) }}
+		for pause, want := range map[time.Duration]time.Duration{lull / 2: longestWait, 2 * lull: 0} {
+			var callers sync.WaitGroup
+			for i := range 20 {
+				callers.Go(func() { b.Do(i) })
+				synctest.Wait()
+			}
+			callers.Wait()
+			time.Sleep(pause)
+			began := time.Now()
+			b.Do(0)
+			if waited := time.Since(began) - runTime; waited != want {
+				t.Errorf("%s after a burst, a lone caller waited %s, want %s", pause, waited, want)
+			}
+		}
+	})
+}
+
 func TestCallersWhoArriveDuringABatchShareTheNext(t *testing.T) {
 	for name, tt := range map[string]struct {
 		limit, calls int
@@ -80,7 +101,7 @@ func TestABatchWaitsBrieflyForTheCallersThatTheLoadPromises(t *testing.T) {
 				var size int
 				var wait time.Duration
 				began := time.Now()
-				b := Batcher[int]{Limit: tt.limit, WorthWaitingFor: tt.worthWaitingFor, lastSize: recent, Run: func(ops []int) {
+				b := Batcher[int]{Limit: tt.limit, WorthWaitingFor: tt.worthWaitingFor, lastSize: recent, lastEnded: began, Run: func(ops []int) {
 					if ops[0] == 0 {
 						size, wait = len(ops), time.Since(began)
 					}
