@@ -65,6 +65,7 @@ var forwardedHeaders = []string{
 
 var requestCases = []exchangeCase{
 	{name: "plain", size: 100, want: "Via: 1.1 Caddy"},
+	{name: "gate-headers", size: 10, headers: forgedGateHeaders(), want: "Webhook-Gate-Attempt: 1\r\nWebhook-Gate-Id: evt-gate-headers\r\n"},
 	{name: "forwarded", size: 10, headers: forwardedHeaders, want: "Forwarded: for=203.0.113.7"},
 	{name: "forwarded-empty", size: 10, headers: []string{"X-Forwarded-For:", "X-Forwarded-Proto:", "X-Forwarded-Host:"}, want: "X-Forwarded-For: 127.0.0.1"},
 	{name: "repeated", size: 10, want: "X-List: b\r\nX-List: a\r\nX-List: \r\n", headers: []string{
@@ -73,7 +74,7 @@ var requestCases = []exchangeCase{
 	{name: "hop", size: 10, want: "Te: trailers", headers: []string{
 		"Keep-Alive: 5", "Proxy-Authorization: Basic eDp5", "Proxy-Connection: close", "TE: deflate, trailers", "Connection: X-Kept", "X-Kept: 1", "Alt-Svc: clear",
 	}},
-	{name: "odd-path", request: "POST a%2Fb/%7Ec%20d/caf%C3%A9;v=1/{x}|é HTTP/1.1", size: 10, want: "delivered"},
+	{name: "odd-path", request: "POST a%2Fb/%7Ec%20d/caf%C3%A9;v=1/{x}|é HTTP/1.1", size: 10, want: "/caf%C3%A9;v=1/"},
 	{name: "odd-query", request: "POST x?b=2&a=%zz;c=+%20&&d[]=é HTTP/1.1", size: 10, want: "?b=2&a=%zz;c=+%20&&d[]=é"},
 	{name: "empty-query", request: "POST x? HTTP/1.1", size: 10, want: "/x?\n"},
 	{name: "old-sender", request: "POST x HTTP/1.0", size: 10, want: "delivered"},
@@ -85,7 +86,7 @@ var requestCases = []exchangeCase{
 }
 
 var replyCases = []exchangeCase{
-	{name: "no-content", reply: "HTTP/1.1 204 No Content\r\n\r\n", want: "204"},
+	{name: "no-content", reply: "HTTP/1.1 204 No Content\r\n\r\n", want: "204 No Content"},
 	{name: "informational", reply: "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + shortOK, want: "delivered"},
 	{name: "refusal", reply: replyWith("429 Slow Down", "later", "Retry-After: 7"), want: "Retry-After: 7"},
 	{name: "redirect", reply: replyWith("302 Found", "", "Location: /elsewhere"), want: "Location: /elsewhere"},
@@ -108,10 +109,10 @@ var replyCases = []exchangeCase{
 	{name: "status-99", reply: replyWith("099 Odd", "no"), want: "502 Bad Gateway"},
 	{name: "status-0", reply: replyWith("000 None", ""), want: "502 Bad Gateway"},
 	{name: "status-999", reply: replyWith("999 Odd", "no"), want: "Webhook-Gate: failed"},
-	{name: "not-modified", reply: "HTTP/1.1 304 Not Modified\r\nContent-Length: 7\r\n\r\n", want: "304"},
+	{name: "not-modified", reply: "HTTP/1.1 304 Not Modified\r\nContent-Length: 7\r\n\r\n", want: "304 Not Modified"},
 	{name: "no-content-with-body", reply: replyWith("204 No Content", "surplus"), then: "close", want: "delivered"},
 	{name: "folded-header", reply: replyWith("200 OK", "ok", "X-Folded: a", " b"), want: "X-Folded: a b"},
-	{name: "length-and-chunks", reply: chunkedHead + "Content-Length: 1\r\n\r\n3\r\none\r\n0\r\n\r\n", want: "one"},
+	{name: "length-and-chunks", reply: chunkedHead + "Content-Length: 1\r\n\r\n3\r\none\r\n0\r\n\r\n", want: `3 bytes "one"`},
 	{name: "two-lengths", reply: replyWith("200 OK", "ok", "Content-Length: 3"), then: "close", want: "receiver_error"},
 	{name: "hangs-up", reply: "H", then: "close", want: "receiver_error"},
 	{name: "switches", reply: "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: other\r\n\r\n", then: "close", want: "502 Bad Gateway"},
@@ -214,6 +215,9 @@ func startBothWays(t *testing.T, global string) *bothWays {
 	b.receiver.serve(t, tls.NewListener(secured, certificates.ClientConfig()))
 	b.receiver.serve(t, unix)
 
+	tenants := t.TempDir()
+	testrig.WriteFile(t, filepath.Join(tenants, "acme"), b.sender.Secret)
+
 	start := func(inline, queued string) *testrig.Caddy {
 		var routes strings.Builder
 		gate := func(block, name, rest, upstream string) {
@@ -228,6 +232,8 @@ func startBothWays(t *testing.T, global string) *bothWays {
 		gate("handle", "hasty", "timeout 1s\n"+inline, plain.Addr().String())
 		gate("handle_path", "stripped", inline, plain.Addr().String())
 		gate("handle", "queued", queued, plain.Addr().String())
+		fmt.Fprintf(&routes, "handle /tenants/* {\nwebhook_gate standard-webhooks {\nname tenants\ntenant {path.1}\nsecret_dir %s\nkeep_delivered 1h\n%s\n}\n",
+			tenants, fmt.Sprintf(inline, plain.Addr()))
 		return testrig.StartCaddy(t, testrig.Site("debug\n"+global, routes.String()), "SECRET="+b.sender.Secret, "SSL_CERT_FILE="+certificates.CAFile)
 	}
 	b.direct = start("deliver %s\n}", "queue {\ndeliver %s\n}\n}")
@@ -258,11 +264,7 @@ func (b *bothWays) send(through *testrig.Caddy, gate string, c exchangeCase) str
 	reply, err := io.ReadAll(response.Body)
 
 	if gate != "closed" && gate != "not-tls" {
-		select {
-		case <-b.receiver.finished:
-		case <-time.After(testrig.Patience):
-			b.t.Fatalf("%s/%s did not reach the receiver; the sender got %s", gate, c.name, response.Status)
-		}
+		b.awaitReceiver(fmt.Sprintf("%s/%s, whose sender got %s,", gate, c.name, response.Status))
 	}
 	got := b.receiver.take()
 	if len(got) > 1 {
@@ -270,6 +272,14 @@ func (b *bothWays) send(through *testrig.Caddy, gate string, c exchangeCase) str
 	}
 	return fmt.Sprintf("%s\n%s %v\n%s%s%v\n", strings.Join(got, ""), response.Status, response.TransferEncoding,
 		headerText(response.Header, "Date"), bodyText(reply, err), response.Trailer)
+}
+
+func (b *bothWays) awaitReceiver(what string) {
+	select {
+	case <-b.receiver.finished:
+	case <-time.After(testrig.Patience):
+		b.t.Fatalf("%s did not reach the receiver", what)
+	}
 }
 
 // compare sends all cases one way and then the other, so that each meets the connections that the
@@ -291,9 +301,14 @@ func (b *bothWays) compare(gate string, cases []exchangeCase) {
 		}
 	}
 	for i, c := range cases {
-		if direct, proxied := seen[0][i], seen[1][i]; direct != proxied || !strings.Contains(direct, c.want) {
-			b.t.Errorf("%s/%s should show %q.\n--- directly:\n%s--- through reverse_proxy:\n%s", gate, c.name, c.want, direct, proxied)
-		}
+		b.expectSame(gate+"/"+c.name, c.want, seen[0][i], seen[1][i])
+	}
+}
+
+func (b *bothWays) expectSame(what, want, direct, proxied string) {
+	b.t.Helper()
+	if direct != proxied || !strings.Contains(direct, want) || strings.Contains(direct, forgedValue) {
+		b.t.Errorf("%s should show %q, and nothing forged.\n--- directly:\n%s--- through reverse_proxy:\n%s", what, want, direct, proxied)
 	}
 }
 
@@ -324,6 +339,8 @@ func TestDirectDeliveryShowsWhatReverseProxyDoes(t *testing.T) {
 	b.compare("tls", append(quick, requestCases...))
 	b.compare("unix", append(quick, requestCases...))
 	b.compare("queued", queuedCases())
+	b.compare("tcp", []exchangeCase{{name: "host", want: "\nhost Hooks.example:8443, "}})
+	b.compareGateHeaders()
 	b.compare("stripped", []exchangeCase{{name: "plain", want: "POST /hook\n"}})
 	b.compare("closed", []exchangeCase{{name: "plain", want: "receiver_unreachable"}})
 	b.compare("not-tls", []exchangeCase{{name: "plain", want: "receiver_error"}})
@@ -332,7 +349,7 @@ func TestDirectDeliveryShowsWhatReverseProxyDoes(t *testing.T) {
 func TestDirectDeliveryTrustsTheProxiesThatReverseProxyDoes(t *testing.T) {
 	t.Parallel()
 	b := startBothWays(t, "servers {\ntrusted_proxies static 127.0.0.1/32\n}")
-	cases := append([]exchangeCase{}, requestCases[:3]...)
+	cases := without(requestCases, func(c exchangeCase) bool { return !strings.HasPrefix(c.name, "forwarded") && c.name != "plain" })
 	cases[1].want = "X-Forwarded-For: 203.0.113.7, 198.51.100.1, 198.51.100.2, 127.0.0.1\r\nX-Forwarded-Host: public.example\r\nX-Forwarded-Proto: https"
 	b.compare("tcp", cases)
 	b.compare("queued", cases)

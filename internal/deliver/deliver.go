@@ -46,7 +46,7 @@ type Message struct {
 	SecretHeaders []string
 }
 
-// GateHeaders yields the gate's own headers for the receiver. They replace any of the same name.
+// GateHeaders yields the gate's own headers for the receiver. The event's request has none of them.
 func (m *Message) GateHeaders(yield func(name, value string) bool) {
 	var replay string
 	if m.Try.Replay > 0 {
@@ -122,6 +122,8 @@ const (
 // GateHeaderNames are all that [Message.GateHeaders] may yield.
 var GateHeaderNames = [...]string{"Webhook-Gate-Attempt", IDHeader, "Webhook-Gate-Name", "Webhook-Gate-Queue", "Webhook-Gate-Replay", "Webhook-Gate-Tenant"}
 
+func isGateHeader(name string) bool { return strings.HasPrefix(name, OutcomeHeader) }
+
 // Client has what all of one gate's deliveries share.
 type Client struct {
 	Gate string
@@ -148,7 +150,8 @@ type Try struct {
 // been through [Client.Scrub]. The caller must close the answer.
 func (c *Client) Deliver(by Transport, event *store.Event, payload *body.Body, try Try) Answer {
 	message := &Message{Gate: c.Gate, Queue: c.Queue, Try: try, Event: event, Body: payload, Timeout: c.Timeout, SecretHeaders: c.SecretHeaders()}
-	delete(event.Request.Header, SecretPathHeader)
+	// A restored request may have any of these, and a receiver would take them for this gate's word.
+	maps.DeleteFunc(event.Request.Header, func(name string, _ []string) bool { return isGateHeader(name) })
 	if try.Replay > 0 {
 		message.SenderHeader = event.Request.Header.Clone()
 	}
@@ -188,7 +191,7 @@ func (c *Client) Scrub(header http.Header) {
 		case "Connection", "Upgrade", "Trailer", "Expect", "Incremental":
 			return true
 		}
-		return strings.HasPrefix(name, OutcomeHeader)
+		return isGateHeader(name)
 	})
 	for _, name := range c.CredentialHeaders {
 		delete(header, name)

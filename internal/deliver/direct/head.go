@@ -32,7 +32,7 @@ var hopHeaders = []string{
 // notCopied has the request's headers that appendHead leaves out or writes itself.
 var notCopied = func() map[string]bool {
 	names := map[string]bool{"Host": true, "User-Agent": true, "Content-Length": true, forwardedFor: true, forwardedProto: true, forwardedHost: true}
-	for _, name := range slices.Concat(hopHeaders, deliver.GateHeaderNames[:]) {
+	for _, name := range hopHeaders {
 		names[name] = true
 	}
 	return names
