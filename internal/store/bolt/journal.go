@@ -107,7 +107,7 @@ func (g *gate) ReadBlocks(ids []store.Seq) (blocks []store.Block, err error) {
 	return blocks, err
 }
 
-// WriteBlocks implements [store.Journal]. If the writes fail as riders, those that add nothing are made
+// WriteBlocks implements [store.Journal]. If the writes fail as optional ones, those that add nothing are made
 // like any other write, and so can use the reserve. Alongside an error, made tells which those were.
 func (g *gate) WriteBlocks(writes []store.BlockWrite) (made []bool, err error) {
 	var refusal error
@@ -130,7 +130,7 @@ func (g *gate) WriteBlocks(writes []store.BlockWrite) (made []bool, err error) {
 		}
 	}
 	s := g.store
-	if s.ride(func(c *change) { write(c, s.writeErr == nil && !c.now.Before(s.historyFrom)) }) != nil {
+	if s.writeOptional(func(c *change) { write(c, s.writeErr == nil && !c.now.Before(s.historyFrom)) }) != nil {
 		if err := s.write(0, func(c *change) { write(c, false) }); err != nil {
 			return make([]bool, len(writes)), err
 		}

@@ -25,34 +25,34 @@ func (r *diskRig) blocks(gate string) []store.Block {
 	return blocks
 }
 
-// withRider makes a commit that a write of history joins. Before that, the disk is given the faults.
-func (r *diskRig) withRider(id store.Seq, faults ...func(func() error) error) (commitErr, riderErr error) {
+// withHistory makes a commit that a write of history joins. Before that, the disk is given the faults.
+func (r *diskRig) withHistory(id store.Seq, faults ...func(func() error) error) (commitErr, historyErr error) {
 	resume := r.stall(false, func() { add(r.t, r.Store, store.Delivery{}, "stalled"+strconv.Itoa(int(id))) })
 	for _, fault := range faults {
 		r.faults <- fault
 	}
 	var writing sync.WaitGroup
 	writing.Go(func() { commitErr = r.Gate("gate").Commit(store.Key{ID: strconv.Itoa(int(id))}, time.Hour) })
-	writing.Go(func() { riderErr = r.writeBlock("gate", id, 5000, 0) })
+	writing.Go(func() { historyErr = r.writeBlock("gate", id, 5000, 0) })
 	testrig.Eventually(r.t, "both to wait", func() bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		return len(r.riders) == 1 && len(r.writing) == 2
+		return len(r.optional) == 1 && len(r.writing) == 2
 	})
-	time.Sleep(rideWait)
+	time.Sleep(optionalWait)
 	resume()
 	writing.Wait()
-	return commitErr, riderErr
+	return commitErr, historyErr
 }
 
 func TestHistoryRidesWithACommitAndNeverFailsIt(t *testing.T) {
 	t.Parallel()
 	r := newDiskRig(t)
-	if commitErr, riderErr := r.withRider(1); commitErr != nil || riderErr != nil || r.commits.Load() != 2 {
-		t.Errorf("commit = %v, history = %v, in %d commits with the stalled one", commitErr, riderErr, r.commits.Load())
+	if commitErr, historyErr := r.withHistory(1); commitErr != nil || historyErr != nil || r.commits.Load() != 2 {
+		t.Errorf("commit = %v, history = %v, in %d commits with the stalled one", commitErr, historyErr, r.commits.Load())
 	}
-	if commitErr, riderErr := r.withRider(2, failBefore); commitErr != nil || riderErr == nil || r.Health().Down != "" || len(r.blocks("gate")) != 1 {
-		t.Errorf("commit = %v, history = %v, health = %+v", commitErr, riderErr, r.Health())
+	if commitErr, historyErr := r.withHistory(2, failBefore); commitErr != nil || historyErr == nil || r.Health().Down != "" || len(r.blocks("gate")) != 1 {
+		t.Errorf("commit = %v, history = %v, health = %+v", commitErr, historyErr, r.Health())
 	}
 }
 

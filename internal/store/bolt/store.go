@@ -75,9 +75,9 @@ type Store struct {
 	pending int64
 	// committedAt is when a commit last succeeded.
 	committedAt time.Time
-	// riders wait for a transaction that has to be made anyway.
-	riders []*rider
-	// othersAt is when the last two transactions began that were not for riders alone, the earlier first.
+	// optional has the writes that wait for a transaction that has to be made anyway.
+	optional []*optionalWrite
+	// othersAt is when the last two transactions began that were not for those alone, the earlier first.
 	othersAt [2]time.Time
 	// touched has the keys that a copy which is being made has to copy again.
 	touched map[place]struct{}

@@ -22,9 +22,9 @@ type operation struct {
 	run func(*change)
 	// alone, which an operation has in place of run, is called while no transaction can write.
 	alone func() error
-	// forRiders marks an operation that only starts a transaction for the riders.
-	forRiders bool
-	err       error
+	// forOptional marks an operation that only starts a transaction for the optional writes.
+	forOptional bool
+	err         error
 }
 
 // transactionBytes bounds the bodies in one transaction, since bbolt copies them all to the heap in
@@ -70,18 +70,18 @@ func (s *Store) runBatch(ops []*operation) {
 	}
 }
 
-// transactOrMakeRoom tries again after a failure, whose likely cause is a full disk. First the riders
-// are left out, and then history is given up. After that the failure goes on record, so that new events are
-// refused. If the other writes fail even so, they are given the reserve.
+// transactOrMakeRoom tries again after a failure, whose likely cause is a full disk. First the optional
+// writes are left out, and then history is given up. After that the failure goes on record, so that new events
+// are refused. If the other writes fail even so, they are given the reserve.
 func (s *Store) transactOrMakeRoom(ops []*operation) error {
-	riders, shed, recorded := s.takeRiders(ops), int64(firstShed), false
+	optional, shed, recorded := s.takeOptional(ops), int64(firstShed), false
 	for {
 		all := slices.Clip(ops)
-		for _, r := range riders {
+		for _, r := range optional {
 			all = append(all, &r.operation)
 		}
 		landed, err := s.transact(all)
-		for _, r := range riders {
+		for _, r := range optional {
 			r.done <- err
 		}
 		if err == nil {
@@ -91,8 +91,8 @@ func (s *Store) transactOrMakeRoom(ops []*operation) error {
 			s.historyFrom = time.Now().Add(historyDelay)
 		}
 		final := landed || errors.Is(err, store.ErrNotDurable)
-		if !final && (len(riders) > 0 || isFull(err) && s.shedHistory(shed)) {
-			riders, shed = nil, min(2*shed, mostShed)
+		if !final && (len(optional) > 0 || isFull(err) && s.shedHistory(shed)) {
+			optional, shed = nil, min(2*shed, mostShed)
 			continue
 		}
 		s.mu.Lock()

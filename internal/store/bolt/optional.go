@@ -8,11 +8,11 @@ import (
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
-// History yields to all other writes. It rides along with their transactions, and it is the first thing
+// History yields to all other writes. It joins their transactions, and it is the first thing
 // to go when the disk is full.
 const (
-	// rideWait is how long a rider waits for a transaction.
-	rideWait = 100 * time.Millisecond
+	// optionalWait is how long an optional write waits for a transaction.
+	optionalWait = 100 * time.Millisecond
 	// historyDelay is how long history does not grow once the disk has been found full. Each failed try
 	// makes bbolt rescan the file, and the other writes would wait for that.
 	historyDelay = 30 * time.Second
@@ -21,41 +21,41 @@ const (
 	firstShed, mostShed = 512 << 10, 32 << 20
 )
 
-// rider is an operation that gets one try, and whose failure is not that of the others in its transaction.
-type rider struct {
+// optionalWrite is an operation that gets one try, and whose failure is not that of the others in its transaction.
+type optionalWrite struct {
 	operation
 	done chan error
 }
 
-// ride runs an operation in the next transaction, and starts one only if no other writer does.
-func (s *Store) ride(run func(*change)) error {
-	r := &rider{operation{run: run}, make(chan error, 1)}
+// writeOptional runs an operation in the next transaction, and starts one only if no other writer does.
+func (s *Store) writeOptional(run func(*change)) error {
+	r := &optionalWrite{operation{run: run}, make(chan error, 1)}
 	s.mu.Lock()
-	s.riders = append(s.riders, r)
+	s.optional = append(s.optional, r)
 	// Unless others have just written twice, the store is unlikely to get a write soon. The note of a lone
 	// event follows that event's own write, and a crash could lose it for as long as it waited.
-	wait := rideWait - time.Since(s.othersAt[0])
+	wait := optionalWait - time.Since(s.othersAt[0])
 	s.mu.Unlock()
 	if wait > 0 {
 		select {
 		case err := <-r.done:
 			return err
-		case <-time.After(rideWait):
+		case <-time.After(optionalWait):
 		}
 	}
-	s.writes.Do(&operation{run: func(*change) {}, forRiders: true})
+	s.writes.Do(&operation{run: func(*change) {}, forOptional: true})
 	return <-r.done
 }
 
-// takeRiders returns those that are to join the transaction of ops.
-func (s *Store) takeRiders(ops []*operation) (riders []*rider) {
+// takeOptional returns the optional writes that are to join the transaction of ops.
+func (s *Store) takeOptional(ops []*operation) (optional []*optionalWrite) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if slices.ContainsFunc(ops, func(op *operation) bool { return !op.forRiders }) {
+	if slices.ContainsFunc(ops, func(op *operation) bool { return !op.forOptional }) {
 		s.othersAt = [2]time.Time{s.othersAt[1], time.Now()}
 	}
-	riders, s.riders = s.riders, nil
-	return riders
+	optional, s.optional = s.optional, nil
+	return optional
 }
 
 // shedHistory deletes about that many bytes of history, and reports whether it could delete any. Even
