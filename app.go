@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -231,7 +230,9 @@ func (a *App) Start() error {
 			}
 			a.background(a.watchProblems)
 			a.background(a.keepHistories)
-			a.watchStore()
+			if a.store.AwaitReady(a.queues(), a.log, a.stopping) {
+				a.store.SweepOrphans(a.store.ReportOrphans(a.configuredQueues(), a.log), a.stopping)
+			}
 		}
 	})
 	return nil
@@ -281,7 +282,7 @@ func (a *App) Cleanup() error {
 		a.left.SetRetired(false)
 	case running == nil && a.store.IsOpen() && !caddy.Exiting():
 		// The new configuration has no gates, and so no app that would warn of the events left behind.
-		a.background(func() { a.reportOrphans(nil) })
+		a.background(func() { a.store.ReportOrphans(nil, a.log) })
 	}
 	a.store.Release()
 	if caddy.Exiting() {
@@ -316,56 +317,15 @@ func (a *App) watchProblems() {
 	})
 }
 
-// watchStore reports on the store once it answers, and then clears up after removed gates.
-func (a *App) watchStore() {
-	health := a.store.Health()
-	if health.Down != "" {
-		a.log.Error("the store is down; gates answer 503 until it is back", zap.String("store", health.Location), zap.String("error", health.Down))
-	}
-	for ; health.Down != ""; health = a.store.Health() {
-		select {
-		case <-a.stopping:
-			return
-		case <-time.After(time.Second):
+// configuredQueues names every queue that has a worker in this configuration.
+func (a *App) configuredQueues() map[shared.QueueName]bool {
+	configured := map[shared.QueueName]bool{}
+	for name, g := range a.gates {
+		for _, q := range g.allQueues() {
+			configured[shared.QueueName{Gate: name, Queue: q.policy.Name}] = true
 		}
 	}
-	a.log.Info("store ready", zap.String("kind", health.Kind), zap.String("store", health.Location))
-	if health.MayEvict != "" {
-		a.log.Error("the store may forget ids, and then replays pass", zap.String("error", health.MayEvict))
-	}
-	if health.NotDurable != "" && a.queues() {
-		a.log.Error("the store is not durable; queueing gates answer 503", zap.String("error", health.NotDurable))
-	}
-
-	orphans := a.reportOrphans(a.gates)
-	for {
-		select {
-		case <-a.stopping:
-			return
-		case <-time.After(time.Minute):
-			// No worker is left to delete their kept events as they expire.
-			for _, orphan := range orphans {
-				_ = queue.Sweep(a.store.Gate(orphan.Gate), orphan.Queue)
-			}
-		}
-	}
-}
-
-// reportOrphans returns the queues in the store that none of gates drains.
-func (a *App) reportOrphans(gates map[string]*gate) (orphans []shared.Backlog) {
-	// A failure here shows in `status`, which asks the same.
-	backlogs, _ := a.store.Backlogs()
-	for _, backlog := range backlogs {
-		if g := gates[backlog.Gate]; g != nil && slices.ContainsFunc(g.allQueues(), func(q *gateQueue) bool { return q.policy.Name == backlog.Queue }) {
-			continue
-		}
-		orphans = append(orphans, backlog)
-		if backlog.Pending+backlog.Dead > 0 {
-			a.log.Warn("stored events have no queue in this config; restore it, or see `caddy webhook replay`",
-				zap.String("gate", backlog.Gate), zap.String("queue", backlog.Queue), zap.Int64("pending", backlog.Pending), zap.Int64("dead", backlog.Dead))
-		}
-	}
-	return orphans
+	return configured
 }
 
 var (

@@ -164,8 +164,8 @@ func (h *Handler) Provision(ctx caddy.Context) (err error) {
 	return h.named(h.place(ctx, server))
 }
 
-// exchange is one request's passing state. It is one struct so that it costs one allocation.
-type exchange struct {
+// requestState is all that the gate knows of one request. It is one struct so that it costs one allocation.
+type requestState struct {
 	began   time.Time
 	body    body.Body
 	verdict verdict
@@ -179,7 +179,7 @@ type exchange struct {
 
 // ServeHTTP is the request path: verify, answer, report.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	g, x := h.gate, &exchange{began: time.Now()}
+	g, x := h.gate, &requestState{began: time.Now()}
 	defer x.body.Free()
 	// Retained from the start, so that a reload cannot close the store during the upload.
 	retained := g.app.store.Retain()
@@ -213,7 +213,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 }
 
 // prepare fills in what follows from the verdict.
-func (x *exchange) prepare(g *gate, w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) {
+func (x *requestState) prepare(g *gate, w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) {
 	x.next = caddyroute.Next{Request: r, Handler: next, Own: g.routes}
 	x.reply.Writer, x.reply.Engine, x.reply.HTTP1 = w, g.verifier.engine, r.ProtoMajor == 1
 	x.placeholders = caddyroute.Placeholders{Gate: g.name, Outcome: &x.reply}
@@ -229,7 +229,7 @@ func (x *exchange) prepare(g *gate, w http.ResponseWriter, r *http.Request, next
 	x.placeholders.AddTo(caddyroute.Replacer(r))
 }
 
-func (x *exchange) refuse(r *http.Request) outcome.Result {
+func (x *requestState) refuse(r *http.Request) outcome.Result {
 	// A sender that used Expect is waiting to be asked for its body. Behind Caddy's wrappers, net/http
 	// does not know that, and would wait for the body before it sent the refusal.
 	if r.ProtoMajor == 1 && len(x.body.Bytes()) == 0 && r.Header["Expect"] != nil {
@@ -239,7 +239,7 @@ func (x *exchange) refuse(r *http.Request) outcome.Result {
 }
 
 // report makes the request's record, which is all that the log, the metrics and the history learn of it.
-func (x *exchange) report(g *gate, r *http.Request, result outcome.Result) {
+func (x *requestState) report(g *gate, r *http.Request, result outcome.Result) {
 	v := &x.verdict
 	if v.unknownTenant && result.Outcome == outcome.Rejected {
 		// Only the operator is told. To the sender, it looks like a wrong signature.
@@ -259,7 +259,7 @@ func (x *exchange) report(g *gate, r *http.Request, result outcome.Result) {
 }
 
 // passObserved reports what the gate would have done, and forwards the request as it came.
-func (x *exchange) passObserved(g *gate, w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+func (x *requestState) passObserved(g *gate, w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	result := outcome.Result{Outcome: outcome.Observed}
 	if x.verdict.Reason != "" {
 		result = outcome.Refusal(x.verdict.Reason, x.verdict.cause())

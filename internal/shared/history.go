@@ -28,10 +28,8 @@ func (s *Store) KeepHistories(configured map[string]history.Limits, stopping <-c
 				break
 			}
 		}
-		select {
-		case <-stopping:
+		if !sleep(historySweepInterval, stopping) {
 			return
-		case <-time.After(historySweepInterval):
 		}
 	}
 }

@@ -168,9 +168,12 @@ func (s *Store) SetRetired(retired bool) {
 	s.retired = retired
 }
 
+// QueueName names one of a store's queues.
+type QueueName struct{ Gate, Queue string }
+
 // Backlog is that of one queue.
 type Backlog struct {
-	Gate, Queue string
+	QueueName
 	store.Backlog
 }
 
@@ -190,7 +193,7 @@ func (s *Store) Backlogs() (backlogs []Backlog, err error) {
 			if err != nil {
 				return nil, err
 			}
-			backlogs = append(backlogs, Backlog{gate, queue, backlog})
+			backlogs = append(backlogs, Backlog{QueueName{gate, queue}, backlog})
 		}
 	}
 	return backlogs, nil
