@@ -156,18 +156,18 @@ func (w *Worker) Run() {
 	upkeep.Go(w.sweepUntilStopped)
 	upkeep.Go(w.hastenUntilStopped)
 
-	timer, stop := time.NewTimer(0), w.stop
+	timer, stop := time.NewTimer(pollInterval), w.stop
 	defer timer.Stop()
-	for {
+	for wait := time.Duration(0); ; {
 		wake := w.wake
 		if !w.failingSince.IsZero() {
 			wake = nil
 		}
 		select {
 		case j := <-w.finished:
-			w.collect(j)
+			w.collect(j, timer)
 		case <-wake:
-		case <-timer.C:
+		case <-after(timer, wait):
 		case <-stop:
 			stop = nil
 		}
@@ -176,7 +176,7 @@ func (w *Worker) Run() {
 			w.conclude(<-w.finished)
 		}
 		stopping := w.stopped()
-		timer.Reset(w.runOnce(stopping))
+		wait = w.runOnce(stopping)
 		gaveUp := !w.failingSince.IsZero() && time.Since(w.failingSince) > stopPatience && w.exiting()
 		if stopping && len(w.running) == 0 && (len(w.unsettled) == 0 || gaveUp) {
 			return
@@ -184,20 +184,34 @@ func (w *Worker) Run() {
 	}
 }
 
+// elapsed is always ready.
+var elapsed = make(chan time.Time)
+
+func init() { close(elapsed) }
+
+// after returns a channel that is ready once wait is over. It never sets a timer that is already due,
+// which can crash Go's race detector under a simulated clock (golang/go#78156).
+func after(timer *time.Timer, wait time.Duration) <-chan time.Time {
+	if wait <= 0 {
+		return elapsed
+	}
+	timer.Reset(wait)
+	return timer.C
+}
+
 // collect concludes a finished job and those about to finish, to settle them under one sync. The
 // wait can save one call to the store, so it lasts no longer than the last call took.
-func (w *Worker) collect(j *job) {
+func (w *Worker) collect(j *job, timer *time.Timer) {
 	w.conclude(j)
 	if len(w.running) == 0 {
 		return
 	}
-	patience := time.NewTimer(min(w.lastCallTook, longestGathering))
-	defer patience.Stop()
+	patience := after(timer, min(w.lastCallTook, longestGathering))
 	for len(w.running) > 0 {
 		select {
 		case j := <-w.finished:
 			w.conclude(j)
-		case <-patience.C:
+		case <-patience:
 			return
 		}
 	}

@@ -107,7 +107,7 @@ func (b *Batcher[Op]) Do(op Op) {
 // load. It needs the mutex, and gives it up while it waits.
 func (b *Batcher[Op]) awaitCallers(led *group[Op], deadline time.Time) {
 	expected := min((b.lastSize+len(led.ops))*awaitedPercent/100, b.Limit)
-	if b.WorthWaitingFor == 0 || expected < b.WorthWaitingFor || expected <= len(led.ops) {
+	if b.WorthWaitingFor == 0 || expected < b.WorthWaitingFor || expected <= len(led.ops) || !time.Now().Before(deadline) {
 		return
 	}
 	led.awaited, led.grown = expected, make(chan struct{})
