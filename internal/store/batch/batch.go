@@ -19,6 +19,8 @@ const (
 	// awaitedPercent is the share of the recent callers that a batch waits for. The rest keep the
 	// processors busy while it runs.
 	awaitedPercent = 80
+	// mostAwaited operations leave each so small a share of the step that waiting for more gains nothing.
+	mostAwaited = 24
 	// lull is the pause after which the last batch no longer says anything about the load.
 	lull = 50 * time.Millisecond
 )
@@ -106,7 +108,7 @@ func (b *Batcher[Op]) Do(op Op) {
 // before and those who have joined this one were all under way together, so their number measures that
 // load. It needs the mutex, and gives it up while it waits.
 func (b *Batcher[Op]) awaitCallers(led *group[Op], deadline time.Time) {
-	expected := min((b.lastSize+len(led.ops))*awaitedPercent/100, b.Limit)
+	expected := min((b.lastSize+len(led.ops))*awaitedPercent/100, mostAwaited, b.Limit)
 	if b.WorthWaitingFor == 0 || expected < b.WorthWaitingFor || expected <= len(led.ops) || !time.Now().Before(deadline) {
 		return
 	}
