@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -54,7 +53,6 @@ func (b *bench) timeCommand(name string, s *server, command string, args ...stri
 		s.tb.Fatalf("%s: %v\n%s", command, err, &complaints)
 	}
 	b.note(name, "seconds for `caddy webhook "+command+"`", time.Since(began).Seconds())
-	b.note(name, "peak MB of memory of that command", float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1000)
 	return int(printed)
 }
 
