@@ -20,6 +20,7 @@ import (
 	"github.com/webhookgate/caddy-webhookgate/internal/notify"
 	"github.com/webhookgate/caddy-webhookgate/internal/queue"
 	"github.com/webhookgate/caddy-webhookgate/internal/shared"
+	"github.com/webhookgate/caddy-webhookgate/internal/sleep"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 	"github.com/webhookgate/caddy-webhookgate/internal/store/bolt"
 	"github.com/webhookgate/caddy-webhookgate/internal/telemetry"
@@ -242,10 +243,8 @@ func (a *App) Start() error {
 // after Start, if another app fails, and no event may go to the upstreams of a refused configuration.
 func (a *App) awaitActive() bool {
 	for activeApp() != a {
-		select {
-		case <-a.stopping:
+		if !sleep.For(2*time.Millisecond, a.stopping) {
 			return false
-		case <-time.After(2 * time.Millisecond):
 		}
 	}
 	return true

@@ -8,7 +8,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/queue"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
@@ -214,14 +213,4 @@ func countTrue(flags []bool) (n int) {
 		}
 	}
 	return n
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(length):
-		return true
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/queue"
+	"github.com/webhookgate/caddy-webhookgate/internal/sleep"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
@@ -120,7 +121,7 @@ func (m *merger) insert(ctx context.Context, v *event) (added bool, err error) {
 		if err != nil || answer.Result != store.Claimed {
 			return answer.Result == store.Stored, err
 		}
-		if time.Since(began) > claimWait || !sleep(ctx, claimPoll) {
+		if time.Since(began) > claimWait || !sleep.For(claimPoll, ctx.Done()) {
 			return false, fmt.Errorf("a copy of %q is being delivered inline by gate %s", v.summary.ID, v.gate)
 		}
 	}

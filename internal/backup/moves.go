@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/webhookgate/caddy-webhookgate/internal/sleep"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
@@ -76,7 +77,7 @@ func (c *copier) checkMoves(round int) error {
 	case round >= maxMoveRounds:
 		return ErrMoving
 	}
-	sleep(c.ctx, movePause)
+	sleep.For(movePause, c.ctx.Done())
 	return c.ctx.Err()
 }
 

@@ -16,12 +16,12 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/keys/fetch"
 	"github.com/webhookgate/caddy-webhookgate/internal/scheme"
+	"github.com/webhookgate/caddy-webhookgate/internal/sleep"
 )
 
 // Config names the places of a gate's keys. Dir excludes the other two.
@@ -117,14 +117,12 @@ func ReadFile(engine *scheme.Engine, path string) ([]scheme.Key, error) {
 
 // Watch applies changes to the files until stop is closed.
 func (s *Source) Watch(stop <-chan struct{}) {
-	for s.files != nil {
-		select {
-		case <-stop:
-			s.files.stopNotices()
-			return
-		case <-time.After(pollInterval):
-			s.files.refresh()
-		}
+	if s.files == nil {
+		return
+	}
+	defer s.files.stopNotices()
+	for sleep.For(pollInterval, stop) {
+		s.files.refresh()
 	}
 }
 

@@ -3,6 +3,7 @@ package queue
 import (
 	"time"
 
+	"github.com/webhookgate/caddy-webhookgate/internal/sleep"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
@@ -56,7 +57,7 @@ func (w *Worker) hastenUntilStopped() {
 			w.Wake()
 			// Reading a long backlog takes a while, and a receiver that comes and goes must not keep
 			// the store busy with it.
-			if !w.sleep(storeRetry + 4*time.Since(began)) {
+			if !sleep.For(storeRetry+4*time.Since(began), w.stop) {
 				return
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/webhookgate/caddy-webhookgate/internal/sleep"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
@@ -31,7 +32,7 @@ func (w *Worker) sweepUntilStopped() {
 	// Whatever is kept or dies after one sweep, on any node, expires no sooner than this.
 	gap := min(longestSweepGap, cmp.Or(p.KeepDelivered, longestSweepGap), cmp.Or(p.KeepDead, longestSweepGap))
 	var due time.Time
-	for w.sleep(pollInterval) {
+	for sleep.For(pollInterval, w.stop) {
 		now := w.store.Now()
 		if !w.kept.Swap(false) && now.Before(due) {
 			continue

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/webhookgate/caddy-webhookgate/internal/sleep"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
@@ -133,21 +134,11 @@ func (w *Worker) stopped() bool {
 	}
 }
 
-// sleep reports false if the worker was stopped before the time was over.
-func (w *Worker) sleep(d time.Duration) bool {
-	select {
-	case <-w.stop:
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 // Run delivers until Stop, and returns when the attempts under way are recorded.
 func (w *Worker) Run() {
 	defer close(w.idle)
 	for !w.noteStore(w.adoptOrder()) {
-		if !w.sleep(storeRetry) {
+		if !sleep.For(storeRetry, w.stop) {
 			return
 		}
 	}

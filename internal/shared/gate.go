@@ -10,6 +10,7 @@ import (
 	"github.com/webhookgate/caddy-webhookgate/internal/history"
 	"github.com/webhookgate/caddy-webhookgate/internal/intake"
 	"github.com/webhookgate/caddy-webhookgate/internal/queue"
+	"github.com/webhookgate/caddy-webhookgate/internal/sleep"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
@@ -67,13 +68,8 @@ func (r retirable) Insert(insertion *store.Insertion) (store.Inserted, error) {
 }
 
 func (s *Store) retryCommitsUntilClosing() {
-	for {
-		select {
-		case <-s.closing:
-			return
-		case <-time.After(commitRetryInterval):
-			s.retryCommits()
-		}
+	for sleep.For(commitRetryInterval, s.closing) {
+		s.retryCommits()
 	}
 }
 

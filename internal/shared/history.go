@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/history"
+	"github.com/webhookgate/caddy-webhookgate/internal/sleep"
 )
 
 const historySweepInterval = time.Minute
@@ -28,7 +29,7 @@ func (s *Store) KeepHistories(configured map[string]history.Limits, stopping <-c
 				break
 			}
 		}
-		if !sleep(historySweepInterval, stopping) {
+		if !sleep.For(historySweepInterval, stopping) {
 			return
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/queue"
+	"github.com/webhookgate/caddy-webhookgate/internal/sleep"
 )
 
 // orphanSweepInterval is how often the expired events of queues that have left the config are deleted.
@@ -19,7 +20,7 @@ func (s *Store) AwaitReady(needsDurability bool, log *zap.Logger, stopping <-cha
 		log.Error("the store is down; gates answer 503 until it is back", zap.String("store", health.Location), zap.String("error", health.Down))
 	}
 	for ; health.Down != ""; health = s.Health() {
-		if !sleep(time.Second, stopping) {
+		if !sleep.For(time.Second, stopping) {
 			return false
 		}
 	}
@@ -54,20 +55,10 @@ func (s *Store) ReportOrphans(configured map[QueueName]bool, log *zap.Logger) (o
 // SweepOrphans deletes the kept events of orphans as they expire, since no worker is left to do that. It
 // returns when stopping is closed.
 func (s *Store) SweepOrphans(orphans []QueueName, stopping <-chan struct{}) {
-	for sleep(orphanSweepInterval, stopping) {
+	for sleep.For(orphanSweepInterval, stopping) {
 		for _, orphan := range orphans {
 			// The next sweep makes up for one that fails.
 			_ = queue.Sweep(s.Gate(orphan.Gate), orphan.Queue)
 		}
-	}
-}
-
-// sleep reports false if stopping was closed before the time was over.
-func sleep(d time.Duration, stopping <-chan struct{}) bool {
-	select {
-	case <-stopping:
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

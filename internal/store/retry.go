@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/webhookgate/caddy-webhookgate/internal/sleep"
 )
 
 // The wait between two tries doubles from firstRetry to lastRetry, which adds up to about eight seconds.
@@ -17,10 +19,8 @@ func Retry[T any](ctx context.Context, call func() (T, error)) (T, error) {
 		if err == nil || errors.Is(err, ErrNotFound) || errors.Is(err, ErrDamaged) || wait > lastRetry {
 			return result, err
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(wait, ctx.Done()) {
 			return result, err
-		case <-time.After(wait):
 		}
 	}
 }

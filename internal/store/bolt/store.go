@@ -21,6 +21,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/webhookgate/caddy-webhookgate/internal/sleep"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 	"github.com/webhookgate/caddy-webhookgate/internal/store/batch"
 )
@@ -128,13 +129,8 @@ func Open(path string, around func(commit func() error) error) (*Store, error) {
 // every runs a chore in the background, with a pause before each run, until the store closes.
 func (s *Store) every(pause time.Duration, chore func()) {
 	s.background.Go(func() {
-		for {
-			select {
-			case <-s.closing:
-				return
-			case <-time.After(pause):
-				chore()
-			}
+		for sleep.For(pause, s.closing) {
+			chore()
 		}
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/webhookgate/caddy-webhookgate/internal/sleep"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
@@ -173,10 +174,8 @@ func (g *Gate) runDurably(ctx context.Context, client redis.UniversalClient, scr
 		if _, moved := redis.IsMovedError(err); !moved && !errors.Is(err, errServerChanged) {
 			return nil, err
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(10*time.Millisecond, ctx.Done()) {
 			return nil, err
-		case <-time.After(10 * time.Millisecond):
 		}
 	}
 }
