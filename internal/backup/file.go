@@ -50,11 +50,11 @@ func Open(path string) (*File, error) {
 }
 
 func openBackup(file *os.File, size int64) *File {
-	all := func(emit func(record) error) error { return readStream(io.NewSectionReader(file, 0, size))(emit) }
+	copies := &latestCopies{records: func(emit func(record) error) error { return readStream(io.NewSectionReader(file, 0, size))(emit) }}
 	only := func(kinds ...kind) source {
-		return filtered(all, func(r record) bool { return slices.Contains(kinds, r.kind()) })
+		return filtered(copies.current, func(r record) bool { return slices.Contains(kinds, r.kind()) })
 	}
-	return &File{Closer: file, all: all, ordered: inTurn(only(pauseKind, eventKind), only(idsKind, blockKind))}
+	return &File{Closer: file, all: copies.all, ordered: inTurn(only(pauseKind, eventKind), only(idsKind, blockKind))}
 }
 
 // openEmbedded takes lastWrite for the time at which the file's events stopped ageing.

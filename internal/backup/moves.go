@@ -48,13 +48,15 @@ type moves struct {
 	// before that saw it change.
 	lastMove    time.Time
 	missedMoves bool
-	// moved has the events that have been copied and that look moved, so that none is copied twice.
-	moved map[eventRef]bool
+	// copied has the moves whose deliveries have been copied. An event is copied again only for a further one.
+	copied map[move]bool
 }
 
-type eventRef struct {
-	gate string
-	seq  store.Seq
+// move is the arrival of one delivery in a queue. An event's deliveries can be moved one at a time.
+type move struct {
+	eventRef
+	queue   string
+	replays int
 }
 
 func (c *copier) readLastMove() (time.Time, error) {
@@ -62,7 +64,7 @@ func (c *copier) readLastMove() (time.Time, error) {
 }
 
 func (c *copier) watchMoves() (err error) {
-	c.began, c.moved = time.Now(), map[eventRef]bool{}
+	c.began, c.copied = time.Now(), map[move]bool{}
 	c.lastMove, err = c.readLastMove()
 	return err
 }
@@ -86,16 +88,21 @@ func (c *copier) movedSince(gate string) time.Time {
 	return c.from.Gate(gate).Now().Add(-time.Since(c.began) - longestMove)
 }
 
-// looksMoved is true of an event that was replayed in its own gate, too.
-func looksMoved(event []store.Entry, since time.Time) bool {
-	return slices.ContainsFunc(event, func(e store.Entry) bool { return e.Replays > 0 && e.Since.After(since) })
+// movesOf takes a replay within the event's own gate for a move, too.
+func movesOf(gate string, event []store.Entry, since time.Time) (found []move) {
+	for i := range event {
+		if e := &event[i]; e.Replays > 0 && e.Since.After(since) {
+			found = append(found, move{eventRef{gate, e.Key}, e.Queue, e.Replays})
+		}
+	}
+	return found
 }
 
 func (c *copier) noteMoved(gate string, page [][]store.Entry) {
 	since := c.movedSince(gate)
 	for _, event := range page {
-		if looksMoved(event, since) {
-			c.moved[eventRef{gate, event[0].Seq}] = true
+		for _, m := range movesOf(gate, event, since) {
+			c.copied[m] = true
 		}
 	}
 }
@@ -110,7 +117,7 @@ func (c *copier) copyMoved(gate string) error {
 		}
 		after = page[len(page)-1][0].Seq
 		page = slices.DeleteFunc(page, func(event []store.Entry) bool {
-			return event[0].Seq > c.read[gate] || !looksMoved(event, since) || c.moved[eventRef{gate, event[0].Seq}]
+			return event[0].Seq > c.read[gate] || !slices.ContainsFunc(movesOf(gate, event, since), func(m move) bool { return !c.copied[m] })
 		})
 		if err := c.copyPage(gate, page); err != nil {
 			return err

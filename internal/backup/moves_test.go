@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
+	"github.com/webhookgate/caddy-webhookgate/internal/queue"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
@@ -50,4 +53,36 @@ type busyAtMemos busy
 func (b busyAtMemos) ReadMemo(name string) (store.Memo, error) {
 	b.between()
 	return b.Store.ReadMemo(name)
+}
+
+func TestBackupHasBothDeliveriesOfAnEventThatAreMovedInTurn(t *testing.T) {
+	t.Parallel()
+	for name, firstMoved := range map[string]time.Duration{"just before": 0, "long before": time.Hour} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			for moment, happened := 0, true; happened; moment++ {
+				from, to, reads := newSite(t), newSite(t), 0
+				move := func(in string) {
+					entries := slices.DeleteFunc(from.find("b", "evt"), func(e store.Entry) bool { return e.Queue != in })
+					target := queue.Destination{Events: from.Gate("a"), Queues: []*queue.Policy{policy(in)}}
+					results, err := queue.MoveToGate(MovingFrom(from.Store, "b"), target, time.Hour, entries)
+					check(t, errors.Join(err, errors.Join(results...)))
+				}
+				from.send("b", "evt", 1, "one", "two")
+				move("one")
+				from.change("a", "evt", "one", func(d *store.Delivery) { d.Since = d.Since.Add(-firstMoved) })
+				merged := to.restore(from.backUp(busy{from.Store, func() {
+					if reads++; reads == moment+1 {
+						move("two")
+					}
+				}}))
+				one, two := to.backlog("a", "one").Pending, to.backlog("a", "two").Pending+to.backlog("b", "two").Pending
+				if happened = reads > moment; one != 1 || two == 0 || merged.Known > 0 {
+					t.Fatalf("with the second move at read %d of %d, queue one has %d and two has %d: %+v", moment, reads, one, two, merged)
+				}
+				from.stop()
+				to.stop()
+			}
+		})
+	}
 }
