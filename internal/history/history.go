@@ -67,7 +67,7 @@ type History struct {
 	lost    Gap
 	copied  map[store.Key]copies
 	timer   *time.Timer
-	// due says that the timer is running, which it does until an interval passes without a note.
+	// due says that a flush is coming, which holds until an interval passes without a note.
 	due, closed bool
 
 	writer  writer
@@ -117,7 +117,7 @@ func (h *History) Add(note Note) {
 		return
 	}
 	if h.waiting = append(h.waiting, note); len(h.waiting) == hurryAt || !h.due {
-		h.flushIn(0)
+		h.flushNow()
 	}
 }
 
@@ -135,13 +135,26 @@ func (h *History) countCopy(key store.Key) bool {
 	return false
 }
 
-// flushIn needs h.mu.
-func (h *History) flushIn(wait time.Duration) {
-	if h.due = true; h.timer == nil {
-		h.timer = time.AfterFunc(wait, func() { _ = h.flush(true) }) // flush sees to the next try
-	} else {
-		h.timer.Reset(wait)
+// flushNow needs h.mu. It sets no timer, since one that is already due can crash Go's race detector under a
+// simulated clock (golang/go#78156).
+func (h *History) flushNow() {
+	if h.due = true; h.timer != nil {
+		h.timer.Stop()
 	}
+	go h.endInterval()
+}
+
+// flushLater needs h.mu.
+func (h *History) flushLater() {
+	if h.due = true; h.timer == nil {
+		h.timer = time.AfterFunc(FlushInterval, h.endInterval)
+	} else {
+		h.timer.Reset(FlushInterval)
+	}
+}
+
+func (h *History) endInterval() {
+	_ = h.flush(true) // flush sees to the next try
 }
 
 // take hands over the waiting notes, and the gap that follows them. The node is idle if it is closed, or
@@ -154,7 +167,7 @@ func (h *History) take(intervalEnded bool) (notes []Note, lost Gap, idle bool) {
 	if idle {
 		h.due = false
 	} else if len(notes) > 0 {
-		h.flushIn(FlushInterval)
+		h.flushLater()
 	}
 	for key, c := range h.copied {
 		h.copied[key] = copies{seen: c.seen}
@@ -175,7 +188,7 @@ func (h *History) flush(intervalEnded bool) error {
 	if err != nil {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		h.flushIn(FlushInterval)
+		h.flushLater()
 	}
 	return err
 }
