@@ -108,18 +108,26 @@ func loadKeyFile(engine *scheme.Engine, at Path, fixed []scheme.Key, log *zap.Lo
 // loadKeyDir only logs a bad file, as one tenant must not keep Caddy from serving the rest.
 func loadKeyDir(engine *scheme.Engine, at Path, log *zap.Logger) (*keyFiles, error) {
 	k := &keyFiles{engine: engine, log: log, path: at.Resolved, isDir: true, files: map[string]*keyFile{}}
-	err := k.list()
-	if err == nil && len(k.files) >= largeFolder {
-		// With notices from the start, the first poll need not look at every file again.
-		err = k.beginScan()
-	}
-	if err != nil {
+	// With notices from the start, the first poll need not look at every file again.
+	if err := k.beginScan(looksLarge(k.path)); err != nil {
 		return nil, fmt.Errorf("secret_dir %s: %w", at, withoutPath(err))
 	}
 	k.updateAll(k.files, func(string, *keyFile) {})
 	k.publish()
 	k.publishFaults()
 	return k, nil
+}
+
+// looksLarge reads no more of a folder than it takes to tell. Any error is left for the listing to report.
+func looksLarge(path string) bool {
+	// The final dot keeps this from opening anything but a folder, such as a pipe, which would wait for a writer.
+	folder, err := os.Open(path + string(filepath.Separator) + ".")
+	if err != nil {
+		return false
+	}
+	defer folder.Close()
+	names, _ := folder.Readdirnames(largeFolder)
+	return len(names) == largeFolder
 }
 
 // notATenant matches what else turns up in a folder of secrets, and would make keys of its lines
@@ -149,16 +157,16 @@ func (k *keyFiles) due() (map[string]*keyFile, error) {
 	} else if k.notices.none() && time.Since(k.scanned) < scanInterval {
 		return k.unsettled, nil
 	}
-	err := k.beginScan()
+	err := k.beginScan(len(k.files) >= largeFolder)
 	k.note(&k.dirTrouble, Unreadable, "", err)
 	return k.files, err
 }
 
 // beginScan lists the folder, after which the caller must look at every file. New notices begin
 // first, so that no change falls between the two.
-func (k *keyFiles) beginScan() error {
+func (k *keyFiles) beginScan(large bool) error {
 	k.stopNotices()
-	if k.scanned = time.Now(); len(k.files) >= largeFolder {
+	if k.scanned = time.Now(); large {
 		k.notices = noticesFor(k.path)
 	}
 	err := k.list()
