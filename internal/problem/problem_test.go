@@ -333,4 +333,20 @@ func TestAStuckEventsRepeatsAreNoOutage(t *testing.T) {
 		s.answerTo("", "stuck", 503)
 	}
 	s.expect("receiver_down")
+
+	// Only an answer to another event shows that the fault lies with the stuck one.
+	for _, answered := range []bool{true, false} {
+		s.answer("", 200)
+		for range 6 {
+			s.wait(time.Minute)
+			repeat.Began = s.Now
+			if s.gate.Evidence.Attempt(&repeat); answered {
+				s.expect()
+				s.answer("", 200)
+			}
+		}
+	}
+	s.expect("receiver_down")
+	s.answer("", 200)
+	s.expect()
 }

@@ -11,6 +11,8 @@ import (
 type recovery struct {
 	groups map[store.Group]bool
 	all    bool
+	// afterSilence means that the outage was known only from stuck events. See silence.go.
+	afterSilence bool
 	// timeout is how long an attempt may take.
 	timeout time.Duration
 }
@@ -42,6 +44,7 @@ func (r *Receiver) putBackRecovered(taken recovery) {
 	for group := range taken.groups {
 		r.recovered.add(group, taken.all, taken.timeout)
 	}
+	r.recovered.afterSilence = r.recovered.afterSilence || taken.afterSilence
 }
 
 // hastenUntilStopped cuts backoffs short after each outage. It finds them in the store, since other
@@ -76,7 +79,9 @@ func (w *Worker) hasten(recovered recovery) error {
 			return store.Step{}, false
 		}
 		step := rewrite(entry)
-		step.To.Due, step.To.Hastened = due, true
+		// The receiver may again be back only for a moment, so its stuck events keep their one chance. Silences
+		// are too far apart for that to undo their backoff.
+		step.To.Due, step.To.Hastened = due, !recovered.afterSilence || len(unavailableRun(&entry.Delivery)) == 0
 		return step, true
 	})
 }

@@ -72,8 +72,7 @@ type streak struct {
 	refusals int
 	// broken has the first few different events that broke an attempt.
 	broken []store.Seq
-	// stuck counts the 503s of stuck events, which do not make an outage.
-	stuck int
+	silence
 }
 
 func (s *streak) add(seen symptom, lease *store.Lease) {
@@ -89,6 +88,9 @@ func (s *streak) add(seen symptom, lease *store.Lease) {
 }
 
 func (s *streak) down() bool { return max(s.refusals, len(s.broken)) >= failuresUntilDown }
+
+// seemsDown is what operators are told. Unlike down, it need not mean that deliveries are throttled.
+func (s *streak) seemsDown() bool { return s.down() || s.silent }
 
 // mayBeDown counts the stuck events too, since a receiver that came back only for a moment makes all those
 // that it had refused look stuck.

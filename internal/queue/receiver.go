@@ -35,19 +35,31 @@ type Receiver struct {
 // while others were answered have no part in it.
 type sharedStreak struct {
 	streak
-	first   store.Group
-	several bool
+	// failing are the tenants with a part in the streak, and stuckTenants those with a part in its silence.
+	failing, stuckTenants tenantSet
+}
+
+// tenantSet knows only whether it has more than one tenant. Without tenants, the one stands for all.
+type tenantSet struct {
+	first          store.Group
+	begun, several bool
+}
+
+func (s *tenantSet) add(group store.Group, tenants bool) {
+	if !s.begun {
+		s.first, s.begun = group, true
+	}
+	s.several = s.several || !tenants || group != s.first
 }
 
 func (s *sharedStreak) add(seen symptom, lease *store.Lease, tenants bool) {
-	if s.refusals+len(s.broken) == 0 {
-		s.first = lease.Group
-	}
-	s.several = s.several || !tenants || lease.Group != s.first
+	s.failing.add(lease.Group, tenants)
 	s.streak.add(seen, lease)
 }
 
-func (s *sharedStreak) down() bool { return s.several && s.streak.down() }
+func (s *sharedStreak) down() bool { return s.failing.several && s.streak.down() }
+
+func (s *sharedStreak) seemsDown() bool { return s.down() || s.silent }
 
 // finding is what one result changes beyond its own event.
 type finding struct {
@@ -62,7 +74,7 @@ type finding struct {
 func (r *Receiver) Down() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.shared.down()
+	return r.shared.seemsDown()
 }
 
 // delays reports whether this process knows of a 429 that delays a tenant's deliveries beyond now.
@@ -86,8 +98,8 @@ func (r *Receiver) observe(p *Policy, lease *store.Lease, result *Result, taken,
 	if t == nil {
 		t = new(trouble)
 	}
-	wasDown := t.down()
-	if wasDown && !lease.Probing && taken.After(t.downAt) {
+	seemedDown := t.seemsDown()
+	if t.down() && !lease.Probing && taken.After(t.downAt) {
 		// The store has stopped the probing, so another node has had an answer in the meantime.
 		if t.streak = (streak{}); !p.Tenants {
 			r.shared = sharedStreak{}
@@ -97,9 +109,7 @@ func (r *Receiver) observe(p *Policy, lease *store.Lease, result *Result, taken,
 	stuck := seen == unavailable && r.isStuck(lease)
 	switch {
 	case stuck && !lease.Probing && !t.down():
-		t.stuck++
-		r.shared.stuck++
-		f.delay = p.backoff(timesStuck(&lease.Delivery) + 1)
+		f = r.observeStuck(p, t, lease, now)
 	case seen.suggestsOutage():
 		f = r.observeFailure(p, t, lease, seen, now)
 		// Such an event would fail even if the receiver were back, so it is of no use as a probe.
@@ -114,8 +124,8 @@ func (r *Receiver) observe(p *Policy, lease *store.Lease, result *Result, taken,
 		// The tenant is not known to be down, so nothing else keeps the event from being retried at once.
 		f.delay = longestProbeGap
 	}
-	if p.Tenants && t.down() != wasDown {
-		f.tenantDown = switchTo(t.down())
+	if p.Tenants && t.seemsDown() != seemedDown {
+		f.tenantDown = switchTo(t.seemsDown())
 	}
 
 	switch {
@@ -146,6 +156,8 @@ func (r *Receiver) observeAnswer(p *Policy, t *trouble, lease *store.Lease, resu
 	if r.announced {
 		f.queueDown = store.Off
 	}
+	wasSilent := t.silent || r.shared.silent
+	t.wasDown = t.wasDown || wasSilent
 	t.streak, t.gap, t.refusedAt = streak{}, 0, time.Time{}
 	r.noteAnswer(lease.Group, result.At)
 	r.shared, r.announced = sharedStreak{}, false
@@ -158,7 +170,7 @@ func (r *Receiver) observeAnswer(p *Policy, t *trouble, lease *store.Lease, resu
 	case result.Delivered() && (t.wasDown || r.allWereDown || isLongStuck(&lease.Delivery)):
 		// If an event passes that looked stuck, the cause may have been an outage after all.
 		r.recovered.add(lease.Group, r.allWereDown, result.Timeout)
-		r.allWereDown = false
+		r.recovered.afterSilence, r.allWereDown = r.recovered.afterSilence || wasSilent, false
 	}
 	return f
 }
@@ -173,9 +185,7 @@ func (r *Receiver) observeFailure(p *Policy, t *trouble, lease *store.Lease, see
 	if t.add(seen, lease); t.answersBefore == r.answers {
 		r.shared.add(seen, lease, p.Tenants)
 	}
-	if r.shared.down() && !r.announced {
-		f.queueDown, r.announced, r.allWereDown = store.On, true, true
-	}
+	f.queueDown = r.announce()
 	if r.shared.down() && seen != broken {
 		// A receiver that is down for all is down for this tenant, who need not find that out by itself.
 		t.refusals = failuresUntilDown
@@ -196,6 +206,15 @@ func (r *Receiver) observeFailure(p *Policy, t *trouble, lease *store.Lease, see
 		f.throttles = append(f.throttles, own)
 	}
 	return f
+}
+
+// announce returns On if the observer has yet to be told that the receiver is down for the whole queue.
+func (r *Receiver) announce() store.Switch {
+	if r.announced || !r.shared.seemsDown() {
+		return store.Unchanged
+	}
+	r.announced, r.allWereDown = true, true
+	return store.On
 }
 
 // probeInTurn keeps a receiver that is down for all from being dialled for each tenant every second.
@@ -230,8 +249,8 @@ func (r *Receiver) probeInTurn(failed store.Group, now time.Time) (throttles []s
 func (r *Receiver) forgetOutages() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.troubles, func(_ store.Group, t *trouble) bool { return t.down() })
-	if r.shared.down() {
+	maps.DeleteFunc(r.troubles, func(_ store.Group, t *trouble) bool { return t.seemsDown() })
+	if r.shared.seemsDown() {
 		r.shared = sharedStreak{}
 	}
 }

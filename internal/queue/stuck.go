@@ -8,7 +8,7 @@ import (
 )
 
 // An application may answer 503 for one event or subject, and serve all the others. Such an event is
-// stuck. It backs off by itself and says nothing about an outage, or it would hold up the whole queue.
+// stuck. It backs off by itself and throttles nothing, or it would hold up the whole queue.
 
 // unavailableRun returns the 503s at the end of a delivery's history. Those from before a replay do not
 // count, since its retries start afresh.
@@ -21,8 +21,8 @@ func unavailableRun(d *store.Delivery) []store.Attempt {
 	return d.History
 }
 
-// Repeats503 reports whether a result is a further 503 for its event, and no probe's. Only other events
-// can show that the receiver is down.
+// Repeats503 reports whether a result is a further 503 for its event, and no probe's. Such results show
+// that the receiver is down only once they have lasted for [StuckPatience].
 func Repeats503(lease *store.Lease, result *Result) bool {
 	return symptomOf(&result.Attempt) == unavailable && !lease.Probing && len(unavailableRun(&lease.Delivery)) > 0
 }
@@ -31,7 +31,15 @@ func Repeats503(lease *store.Lease, result *Result) bool {
 // get 503. An answer to a request that was already under way does not count, since outages begin like that.
 func (r *Receiver) isStuck(lease *store.Lease) bool {
 	run := unavailableRun(&lease.Delivery)
-	return len(run) > 0 && r.answeredAt[lease.Group].After(run[0].At.Add(run[0].Duration))
+	if len(run) == 0 {
+		return false
+	}
+	began := run[0].At.Add(run[0].Duration)
+	if len(run) == store.HistoryLimit {
+		// The first 503s are no longer in the history.
+		began = lease.Since
+	}
+	return r.answeredAt[lease.Group].After(began)
 }
 
 // noteAnswer is told when an attempt began that the receiver then answered.
