@@ -74,32 +74,59 @@ func (s *Service) Erase(ctx context.Context, req EraseRequest) (Erased, error) {
 	if req.DryRun && req.Confirm != "" {
 		return Erased{}, fail(BadRequest, "give dry_run or confirm, not both")
 	}
-	var unsettled error
 	if !req.DryRun {
+		time.Sleep(notesSettle)
+	}
+	plan, err := s.planErasing(ctx, req)
+	if err != nil {
+		return Erased{}, err
+	}
+	// Nothing has changed so far, and nothing is refused from here on. Unless the one event has been found, the
+	// notes that a full store has refused may be about others that are meant.
+	var unsettled error
+	if !req.DryRun && (req.ID == "" || plan.unknownID != nil) {
 		unsettled = s.settleNotes()
-	}
-	erased := Erased{Store: s.Store.Health().Kind}
-	erasures, searchErr := s.toErase(ctx, req, &erased)
-	if searchErr != nil && AsError(searchErr).Code != UnknownID {
-		return Erased{}, searchErr
-	}
-	if req.DryRun || req.Confirm != "" {
-		confirm, err := confirmationOfErasures(erasures, req)
-		if err != nil {
-			return Erased{}, err
-		}
-		// With nothing left to erase, this is a repeat, which does no harm.
-		if req.DryRun {
-			erased.Confirm = confirm
-		} else if confirm != "" && confirm != req.Confirm {
-			return Erased{}, fail(Changed, "other events match than the dry run counted, so nothing was erased; make another dry run")
+		// The store may have taken some of those notes since the search.
+		if later, err := s.planErasing(ctx, req); err == nil {
+			plan = later
+		} else if code := AsError(err).Code; code == Changed || code == Ambiguous {
+			unsettled = fail(Conflict, "other events came to match while the first were being erased, and are still there; make a dry run")
+		} else {
+			unsettled = err
 		}
 	}
 	// A failure to settle does not stop the erasing of requests, which may be what gives the store room again.
-	if err := cmp.Or(s.runErasures(erasures, req, &erased), unsettled); err != nil {
+	if err := cmp.Or(s.runErasures(plan.erasures, req, &plan.erased), unsettled); err != nil {
 		return Erased{}, fmt.Errorf("the erasing is incomplete, so run it again: %w", err)
 	}
-	return erased, searchErr
+	return plan.erased, plan.unknownID
+}
+
+// erasingPlan is what a search has found to erase.
+type erasingPlan struct {
+	erasures []*erasure
+	erased   Erased
+	// unknownID is no refusal, since the store's file and the nodes' memory may still have traces of the event.
+	unknownID error
+}
+
+// planErasing changes nothing, and finds every reason to refuse the request that depends on the store.
+func (s *Service) planErasing(ctx context.Context, req EraseRequest) (plan erasingPlan, err error) {
+	plan.erased.Store = s.Store.Health().Kind
+	if plan.erasures, err = s.toErase(ctx, req, &plan.erased); err != nil && AsError(err).Code != UnknownID {
+		return plan, err
+	}
+	if plan.unknownID = err; !req.DryRun && req.Confirm == "" {
+		return plan, nil
+	}
+	confirm, err := confirmationOfErasures(plan.erasures, req)
+	// With nothing left to erase, this is a repeat, which does no harm.
+	if req.DryRun {
+		plan.erased.Confirm = confirm
+	} else if confirm != "" && confirm != req.Confirm {
+		return plan, fail(Changed, "other events match than the dry run counted, so nothing was erased; make another dry run")
+	}
+	return plan, err
 }
 
 // settleNotes returns once each note that any node has taken is in the store, or never will be.
@@ -115,8 +142,16 @@ func (s *Service) settleNotes() error {
 func (s *Service) runErasures(erasures []*erasure, req EraseRequest, erased *Erased) error {
 	var err, unsettled error
 	if !req.DryRun && len(erasures) > 0 {
-		// An attempt or an inline delivery that had just ended may leave a note or a request after the first pass.
-		if err = passAll(erasures, req); err == nil {
+		anyErased := func() bool {
+			return slices.ContainsFunc(erasures, func(e *erasure) bool { return e.report(new(Erased)) > 0 })
+		}
+		// Settling can cost other events their notes, so it waits until something has been erased.
+		if err = passAll(erasures, req); err == nil && !anyErased() {
+			time.Sleep(notesSettle)
+			err = passAll(erasures, req)
+		}
+		// An attempt or an inline delivery that had just ended may leave a note or a request after a pass.
+		if err == nil && anyErased() {
 			unsettled = s.settleNotes()
 			err = passAll(erasures, req)
 		}
