@@ -5,9 +5,8 @@ import (
 	"time"
 )
 
-// The file has one writer at a time. A dead or kept event has its key on a page that it shares with no
-// neighbour, so a batch of a bulk change writes a page for each event, and takes as long as many of the
-// senders' transactions. Left alone, the two would alternate, and senders would get a fraction of their rate.
+// The file has one writer at a time. A batch of a bulk change takes as long as several of the senders'
+// transactions. Left alone, the two would alternate, and senders would get a fraction of their rate.
 const (
 	// bulkPercent is how much of the time the batches get while others are writing.
 	bulkPercent = 40
@@ -25,11 +24,13 @@ type bulk struct {
 }
 
 // Yield implements [store.Events].
-func (g *gate) Yield(batch func()) {
-	b := &g.store.bulk
+func (g *gate) Yield(batch func()) { g.store.yield(batch) }
+
+func (s *Store) yield(batch func()) {
+	b := &s.bulk
 	b.Lock()
 	defer b.Unlock()
-	for time.Now().Before(b.next) && g.store.isWritingSince(b.ended) {
+	for time.Now().Before(b.next) && s.isWritingSince(b.ended) {
 		time.Sleep(min(lull, time.Until(b.next)))
 	}
 	began := time.Now()

@@ -66,7 +66,7 @@ func (c *change) wrote(err error) {
 	c.check(err)
 }
 
-// seqOf returns the sequence number of the event with a digest, or 0.
+// seqOf returns where to look for the event with a digest, or 0.
 func (c *change) seqOf(g *gate, digest store.Digest) store.Seq {
 	if seq, changed := c.keys[digest]; changed {
 		return seq
@@ -201,7 +201,7 @@ func (c *change) moveKey(g *gate, e *event, from keyPlace) {
 	}
 	switch from {
 	case inFile:
-		c.wrote(c.delete(keysBucket, e.digest[:]))
+		c.landed = append(c.landed, func() { c.store.leftovers = append(c.store.leftovers, digest) })
 		c.keepFindable(digest, seq)
 	case inMemory:
 		c.landed = append(c.landed, func() { delete(g.keys, digest) })
@@ -221,7 +221,7 @@ func (c *change) moveKey(g *gate, e *event, from keyPlace) {
 	}
 }
 
-// keepFindable covers the time in which a key has left the file and has not yet reached memory.
+// keepFindable covers the time in which the file has a change to an event and memory does not have it yet.
 func (c *change) keepFindable(digest store.Digest, seq store.Seq) {
 	s := c.store
 	s.mu.Lock()

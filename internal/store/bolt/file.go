@@ -29,7 +29,7 @@ var (
 	eventsBucket = []byte("events")
 	// sequence number, and the number of each chunk but the first → a chunk of a store.Request
 	requestsBucket = []byte("requests")
-	// digest → sequence number, for each event with nothing pending
+	// digest → sequence number, for each event with nothing pending, and for a while longer (leftovers.go)
 	keysBucket = []byte("keys")
 	// the listKeys of each delivery that is not pending, of which the first → its Since and Size
 	listsBucket = []byte("lists")

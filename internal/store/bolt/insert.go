@@ -2,6 +2,7 @@ package bolt
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -56,10 +57,8 @@ func (c *change) refusalOf(in *store.Insertion) error {
 
 // admit tests an insertion's conditions. If they hold, it also returns the event to replace, if any.
 func (c *change) admit(g *gate, in *store.Insertion, digest store.Digest) (*event, store.Inserted) {
-	var old *event
-	if seq := c.seqOf(g, digest); seq != 0 {
-		var err error
-		old, err = readEvent(c.tx, g.name, seq)
+	old, err := eventWith(c.tx, digest, c.seqOf(g, digest))
+	if !errors.Is(err, store.ErrNotFound) {
 		c.check(err)
 	}
 	remembered := c.remembers(digest)

@@ -10,10 +10,13 @@ import (
 
 // loadQueues fills memory from the file.
 func (s *Store) loadQueues(tx *bbolt.Tx) error {
+	var filed int
 	err := eachIndexedEvent(tx, func(e *event) {
 		g := s.gate(e.gate)
 		if s.lastSeq = e.seq; e.keyPlace() == inMemory {
 			g.keys[e.digest] = e.seq
+		} else {
+			filed++
 		}
 		for _, d := range e.deliveries {
 			if q := g.queue(d.queue); d.State == store.Pending {
@@ -24,6 +27,9 @@ func (s *Store) loadQueues(tx *bbolt.Tx) error {
 			}
 		}
 	})
+	if err == nil {
+		err = s.loadLeftovers(tx, filed)
+	}
 	if err != nil {
 		return err
 	}
@@ -51,16 +57,14 @@ func eachEvent(tx *bbolt.Tx, visit func(*event) error) (err error) {
 
 // eachIndexedEvent is eachEvent, and also checks that the file's indexes agree with its events. A
 // damaged page number can lead to an intact page of an earlier transaction, which checkPages accepts,
-// and only such a disagreement gives that away.
+// and only such a disagreement gives that away. A key too many is no disagreement, but a leftover.
 func eachIndexedEvent(tx *bbolt.Tx, visit func(*event)) error {
-	var events, keys, listed int
+	var events, listed int
 	err := eachEvent(tx, func(e *event) error {
 		if !isIndexed(tx, e) {
 			return damagedIndex(e.seq)
 		}
-		if events++; e.keyPlace() == inFile {
-			keys++
-		}
+		events++
 		for _, d := range e.deliveries {
 			if d.State != store.Pending {
 				listed += 2
@@ -69,7 +73,7 @@ func eachIndexedEvent(tx *bbolt.Tx, visit func(*event)) error {
 		visit(e)
 		return nil
 	})
-	if err == nil && (events != countRequests(tx) || keys != tx.Bucket(keysBucket).Stats().KeyN || listed != tx.Bucket(listsBucket).Stats().KeyN) {
+	if err == nil && (events != countRequests(tx) || listed != tx.Bucket(listsBucket).Stats().KeyN) {
 		return fmt.Errorf("%w: it has bodies or index entries of events that are missing", store.ErrDamaged)
 	}
 	return err

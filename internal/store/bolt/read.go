@@ -80,7 +80,14 @@ func (g *gate) Find(key store.Key) ([]store.Entry, error) {
 		return cmp.Or(g.keys[digest], s.moving[digest])
 	}
 	before := recall()
-	entries, err := g.entries(func(tx *bbolt.Tx) store.Seq { return cmp.Or(filedSeq(tx, digest), before, recall()) })
+	entries, err := g.entries(func(tx *bbolt.Tx) (e *event, err error) {
+		for _, seq := range [...]store.Seq{before, filedSeq(tx, digest), recall()} {
+			if e, err = eventWith(tx, digest, seq); !errors.Is(err, store.ErrNotFound) {
+				break
+			}
+		}
+		return e, err
+	})
 	if errors.Is(err, store.ErrNotFound) && recall() != 0 {
 		// The transaction under way has deleted the event from the file, and memory does not have the id
 		// that it may remember yet. An empty write waits for it, and its failure would not change the answer.
@@ -89,14 +96,28 @@ func (g *gate) Find(key store.Key) ([]store.Entry, error) {
 	return entries, err
 }
 
-// Get implements [store.Events].
-func (g *gate) Get(seq store.Seq) ([]store.Entry, error) {
-	return g.entries(func(*bbolt.Tx) store.Seq { return seq })
+// LookUp implements [store.Events].
+func (g *gate) LookUp(keys []store.Key) (known []store.Known, err error) {
+	known = make([]store.Known, len(keys))
+	for i, key := range keys {
+		if known[i].Entries, err = g.Find(key); err == nil || errors.Is(err, store.ErrNotFound) {
+			known[i].Remembered, err = g.Remembered(key)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return known, nil
 }
 
-func (g *gate) entries(which func(*bbolt.Tx) store.Seq) (entries []store.Entry, err error) {
+// Get implements [store.Events].
+func (g *gate) Get(seq store.Seq) ([]store.Entry, error) {
+	return g.entries(func(tx *bbolt.Tx) (*event, error) { return readEvent(tx, g.name, seq) })
+}
+
+func (g *gate) entries(read func(*bbolt.Tx) (*event, error)) (entries []store.Entry, err error) {
 	err = g.store.view(func(tx *bbolt.Tx) error {
-		e, err := readEvent(tx, g.name, which(tx))
+		e, err := read(tx)
 		if err != nil {
 			return err
 		}

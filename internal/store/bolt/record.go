@@ -56,15 +56,21 @@ type delivery struct {
 
 // readEvent returns store.ErrNotFound unless the gate has such an event.
 func readEvent(tx *bbolt.Tx, gate string, seq store.Seq) (*event, error) {
+	e, err := eventAt(tx, seq)
+	if err == nil && e.gate != gate {
+		return nil, store.ErrNotFound
+	}
+	return e, err
+}
+
+// eventAt is readEvent for an event of any gate.
+func eventAt(tx *bbolt.Tx, seq store.Seq) (*event, error) {
 	cursor, prefix := tx.Bucket(eventsBucket).Cursor(), numberKey(seq)
 	key, value := cursor.Seek(prefix)
 	if !bytes.HasPrefix(key, prefix) {
 		return nil, store.ErrNotFound
 	}
 	e, _, _, err := scanEvent(cursor, key, value)
-	if err == nil && e.gate != gate {
-		return nil, store.ErrNotFound
-	}
 	return e, err
 }
 
@@ -201,7 +207,7 @@ func (e *event) writeDelivery(w *writer, queue string, to *store.Delivery) (err 
 	return errors.Join(err, w.put(eventsBucket, deliveryKey(e.seq, queue), d.sealed))
 }
 
-// filedSeq returns the event that the file has under a digest, or 0.
+// filedSeq returns the number that the file has under a digest, or 0. It may be a leftover.
 func filedSeq(tx *bbolt.Tx, digest store.Digest) store.Seq {
 	if value := tx.Bucket(keysBucket).Get(digest[:]); len(value) == numberSize {
 		return seqAt(value)

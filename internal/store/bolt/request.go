@@ -85,3 +85,16 @@ func (g *gate) ReadRequest(seq store.Seq, buffer []byte) ([]byte, error) {
 	})
 	return buffer, err
 }
+
+// ReadRequests implements [store.Events].
+func (g *gate) ReadRequests(seqs []store.Seq) ([][]byte, error) {
+	requests := make([][]byte, len(seqs))
+	for i, seq := range seqs {
+		if request, err := g.ReadRequest(seq, []byte{}); err == nil {
+			requests[i] = request
+		} else if !errors.Is(err, store.ErrNotFound) {
+			return nil, err
+		}
+	}
+	return requests, nil
+}

@@ -24,6 +24,9 @@ var errClosing = errors.New("the store is closing")
 // clean buffers, so a page that is in use has nothing deleted in it, and one pass is enough however pages
 // are reused meanwhile. Nothing refers to a free page, so a crash does no harm, and no room is needed.
 func (s *Store) Scrub() (err error) {
+	if err := s.deleteLeftovers(); err != nil {
+		return fmt.Errorf("clearing the index of %s: %w", s.path, err)
+	}
 	s.tidying.Lock()
 	defer s.tidying.Unlock()
 	err = s.betweenWrites(func() error {

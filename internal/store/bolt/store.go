@@ -49,7 +49,9 @@ type Store struct {
 	watch
 	// tidying is held while the file is shrunk or scrubbed.
 	tidying sync.Mutex
-	bulk    bulk
+	// deletingLeftovers is held while some leftovers are neither in their list nor deleted.
+	deletingLeftovers sync.Mutex
+	bulk              bulk
 
 	closing    chan struct{}
 	background sync.WaitGroup
@@ -64,9 +66,11 @@ type Store struct {
 	// writing counts the commits and inserts of each id that are on their way to the disk. However long
 	// that takes, nobody new can claim the id meanwhile.
 	writing map[store.Digest]int
-	// moving has the keys that the transaction under way has taken out of the file.
+	// moving has the keys that the transaction under way has made leftovers.
 	moving map[store.Digest]store.Seq
-	gates  map[string]*gate
+	// leftovers has the keys that are to be deleted from the file.
+	leftovers []store.Digest
+	gates     map[string]*gate
 	// writeErr is the last failure to write, until writes succeed again.
 	writeErr error
 	failedAt time.Time
@@ -121,6 +125,7 @@ func Open(path string, around func(commit func() error) error) (*Store, error) {
 		return nil, explainOpening(path, err)
 	}
 	s.every(PruneInterval, s.prune)
+	s.every(PruneInterval, s.pruneLeftovers)
 	s.every(PruneInterval, s.shrinkWhenMostlyFree())
 	s.background.Go(s.probeWhenAsked)
 	return s, nil
