@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 var (
@@ -29,8 +30,32 @@ func namesCredential(name string) bool {
 	return credentialName.MatchString(ordinaryWords.ReplaceAllString(name, " ")) && !aboutCredential.MatchString(name)
 }
 
+// judgedHeaders has the answers of secretHeader, since the patterns are slow and an export meets the same few
+// names in every event. Senders choose the names, so their number and length are bounded.
+var judgedHeaders = struct {
+	sync.Mutex
+	secret map[string]bool
+}{secret: map[string]bool{}}
+
+const maxJudged, longestJudged = 1024, 128
+
 func secretHeader(name string) bool {
-	return namesCredential(name) && !harmlessHeader.MatchString(name)
+	judgedHeaders.Lock()
+	secret, judged := judgedHeaders.secret[name]
+	judgedHeaders.Unlock()
+	if judged {
+		return secret
+	}
+	if secret = namesCredential(name) && !harmlessHeader.MatchString(name); len(name) <= longestJudged {
+		judgedHeaders.Lock()
+		defer judgedHeaders.Unlock()
+		if len(judgedHeaders.secret) >= maxJudged {
+			clear(judgedHeaders.secret)
+		}
+		// The name may be part of a larger string, which it must not keep alive.
+		judgedHeaders.secret[strings.Clone(name)] = secret
+	}
+	return secret
 }
 
 func secretParameter(name string) bool {
