@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -16,6 +17,9 @@ const (
 	// batchSize is how many events one step changes. A step is one write to the store, which
 	// senders' writes must wait for, so it is kept short.
 	batchSize = 256
+	// On a busy store, a step of small events spends most of its time waiting for its turns. So later steps
+	// take up to widestBatch events, if those of the step before suggest that they will fit in batchBytes.
+	widestBatch, batchBytes = 1024, 4 << 20
 	// sampleSize is how many events a dry run names.
 	sampleSize = 10
 )
@@ -27,23 +31,26 @@ type position struct {
 	left selection
 	// taken are those that a dry run has counted. Of a real run, it only counts those done or skipped.
 	taken selection
+	// size is how many events the next step may change.
+	size int
 }
 
 func (p position) cursor() string {
-	return fmt.Sprintf("%s:%s:%s:%s", p.left, p.taken, p.queue, p.gate)
+	return fmt.Sprintf("%s:%s:%d:%s:%s", p.left, p.taken, p.size, p.queue, p.gate)
 }
 
 // position returns where the request goes on from or, without a cursor, where it starts.
 func (req ActionRequest) position() (at position, err error) {
-	switch parts := strings.SplitN(req.Cursor, ":", 4); {
-	case len(parts) == 4:
+	switch parts := strings.SplitN(req.Cursor, ":", 5); {
+	case len(parts) == 5:
 		left, leftOK := parseSelection(parts[0])
-		if taken, ok := parseSelection(parts[1]); ok && leftOK {
-			return position{gate: parts[3], queue: parts[2], left: left, taken: taken}, nil
+		size, err := strconv.Atoi(parts[2])
+		if taken, ok := parseSelection(parts[1]); ok && leftOK && err == nil && size >= batchSize && size <= widestBatch {
+			return position{gate: parts[4], queue: parts[3], left: left, taken: taken, size: size}, nil
 		}
 	case req.Cursor == "":
 		bounds, err := req.window("", time.Now())
-		return position{left: selection{after: bounds.after, before: bounds.before}}, err
+		return position{left: selection{after: bounds.after, before: bounds.before}, size: batchSize}, err
 	}
 	return at, fail(BadRequest, "the cursor is not one that an earlier call returned")
 }
@@ -170,14 +177,14 @@ func (b *bulkStep) nextBatch() (batch []store.Entry, reached store.Seq, err erro
 		}()
 	}
 	// Often every event matches. The step then needs its batch, and one more to tell whether it is the last.
-	page.Before, page.NewestFirst, page.Limit = left.before, false, batchSize+1
+	page.Before, page.NewestFirst, page.Limit = left.before, false, b.at.size+1
 	list, began := b.read(b.req.Gate, page), time.Now()
-	batch = make([]store.Entry, 0, batchSize)
+	batch = make([]store.Entry, 0, b.at.size)
 	for read := 0; ; read++ {
 		if more, err := list.more(); !more {
 			return batch, 0, err
 		}
-		if len(batch) == batchSize && !b.req.DryRun || scanIsOver(read, began) {
+		if len(batch) == b.at.size && !b.req.DryRun || scanIsOver(read, began) {
 			return batch, reached, nil
 		}
 		entry := list.take()
@@ -208,7 +215,7 @@ func (b *bulkStep) apply(act action, batch []store.Entry) (settled int, err erro
 		return 0, fail(Changed, "more events match than the dry run counted; ask again")
 	}
 	settled, err = b.applyBatch(act, batch, &b.progress)
-	if b.progress.Done > 0 {
+	if b.at.size = sizeAfter(batch[:settled]); b.progress.Done > 0 {
 		b.changed(act, Change{Gate: b.req.Gate, Queue: b.req.Queue, Tenant: b.req.Tenant, Events: b.progress.Done})
 		if b.at.taken.count == 0 {
 			b.progress.Waits = b.waits(act.target, batch[:settled])
@@ -219,4 +226,17 @@ func (b *bulkStep) apply(act action, batch []store.Entry) (settled int, err erro
 		b.at.taken.count += skipped
 	}
 	return settled, err
+}
+
+// sizeAfter returns the size of the step that follows one which has settled these events. After a few, as
+// in a queue that is nearly full, a wide step would read many events in vain.
+func sizeAfter(settled []store.Entry) int {
+	if len(settled) < batchSize {
+		return batchSize
+	}
+	var bytes int64
+	for i := range settled {
+		bytes += settled[i].Delivery.Size
+	}
+	return int(min(max(int64(len(settled))*batchBytes/max(bytes, 1), batchSize), widestBatch))
 }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -13,6 +14,10 @@ import (
 
 func (a *countedArchive) Backlog(string) (store.Backlog, error) {
 	return store.Backlog{Dead: int64(a.events)}, nil
+}
+
+func (*countedArchive) LookUp(keys []store.Key) ([]store.Known, error) {
+	return make([]store.Known, len(keys)), nil
 }
 
 func TestACountReadsLittleAndIsExactOrSaysThatItIsNot(t *testing.T) {
@@ -46,6 +51,8 @@ func TestACountReadsLittleAndIsExactOrSaysThatItIsNot(t *testing.T) {
 type meteredStore struct {
 	store.Store
 	listed, found int
+	// reads counts the calls that ask for certain events, each of which is a round trip on Redis.
+	reads int
 	// yielded counts the steps that were made inside Yield, and steps all of them.
 	yielded, steps int
 }
@@ -71,7 +78,24 @@ func (g meteredGate) List(page store.Page) ([]store.Entry, error) {
 
 func (g meteredGate) Find(key store.Key) ([]store.Entry, error) {
 	g.meter.found++
+	g.meter.reads++
 	return g.Gate.Find(key)
+}
+
+func (g meteredGate) LookUp(keys []store.Key) ([]store.Known, error) {
+	g.meter.found += len(keys)
+	g.meter.reads++
+	return g.Gate.LookUp(keys)
+}
+
+func (g meteredGate) Get(seq store.Seq) ([]store.Entry, error) {
+	g.meter.reads++
+	return g.Gate.Get(seq)
+}
+
+func (g meteredGate) ReadRequest(seq store.Seq, buffer []byte) ([]byte, error) {
+	g.meter.reads++
+	return g.Gate.ReadRequest(seq, buffer)
 }
 
 func (g meteredGate) Exchange(queue string, exchange *store.Exchange) (*store.Exchanged, error) {
@@ -126,4 +150,43 @@ func TestBulkChangesYieldAndReadEachEventOnce(t *testing.T) {
 			t.Errorf("%d of %d steps yielded", metered.yielded, metered.steps)
 		}
 	})
+}
+
+func TestAnExportAndADropReadManyEventsAtOnce(t *testing.T) {
+	const events = 200
+	r := newBulkRig(t)
+	r.addMany("a", "", events)
+	node := history.New(r.Store.Gate("a"))
+	for _, e := range r.list("a") {
+		node.Add(history.Note{Kind: history.Arrival, At: e.Seq, Stored: true, Key: e.Key, Outcome: outcome.Queued})
+	}
+	if err := node.Close(); err != nil {
+		t.Fatal(err)
+	}
+	metered := r.meter()
+	page, err := r.Export(t.Context(), ExportRequest{Filter: Filter{Gate: "a"}})
+	if err != nil || len(page.Events) != events || slices.ContainsFunc(page.Events, func(e Exported) bool { return e.Body == nil || len(e.Timeline) == 0 }) {
+		t.Fatalf("exported %d, of which some may lack their body or history: %v", len(page.Events), err)
+	}
+	if dropped := r.repeat(r.Drop, ActionRequest{Filter: Filter{Gate: "a", State: "pending"}}); dropped.Done != events || metered.reads > 5 {
+		t.Errorf("dropped %d, after %d reads in all", dropped.Done, metered.reads)
+	}
+}
+
+func TestStepsWidenForSmallEventsOnly(t *testing.T) {
+	r := newBulkRig(t)
+	r.addMany("a", "", batchSize+widestBatch+1)
+	r.repeat(r.Drop, ActionRequest{Filter: Filter{Gate: "a", State: "pending"}})
+	var steps []int
+	for _, change := range r.changes {
+		steps = append(steps, change.Events)
+	}
+	if want := []int{batchSize, widestBatch, 1}; !slices.Equal(steps, want) {
+		t.Errorf("the steps changed %v events, want %v", steps, want)
+	}
+	for size, want := range map[int64]int{0: widestBatch, 8 << 10: 512, 1 << 20: batchSize} {
+		if got := sizeAfter(slices.Repeat([]store.Entry{{Delivery: store.Delivery{Size: size}}}, batchSize)); got != want {
+			t.Errorf("after events of %d bytes, a step takes %d, want %d", size, got, want)
+		}
+	}
 }

@@ -2,20 +2,16 @@ package admin
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"time"
 	"unicode/utf8"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
-const (
-	// A page of an export ends at this many events, or once their requests have this many bytes.
-	exportEvents, exportBytes = 1000, 4 << 20
-	// exportReaders is how many events are read at once, so that a distant Redis costs less than several
-	// round trips for each.
-	exportReaders = 16
-)
+// A page of an export ends at this many events, or once their requests have this many bytes.
+const exportEvents, exportBytes = 1000, 4 << 20
 
 // ExportRequest asks for the next page of an export.
 type ExportRequest struct {
@@ -62,25 +58,79 @@ func (s *Service) Export(_ context.Context, req ExportRequest) (ExportPage, erro
 	}
 
 	page := ExportPage{Events: make([]Exported, len(rows)), Next: next}
-	var readers errgroup.Group
-	readers.SetLimit(exportReaders)
+	byGate := map[string][]int{}
 	for i, row := range rows {
-		gate := Gate{Name: row.Gate, removed: true}
-		if at := slices.IndexFunc(gates, func(g Gate) bool { return g.Name == row.Gate }); at >= 0 {
+		byGate[row.Gate] = append(byGate[row.Gate], i)
+	}
+	for name, places := range byGate {
+		gate := Gate{Name: name, removed: true}
+		if at := slices.IndexFunc(gates, func(g Gate) bool { return g.Name == name }); at >= 0 {
 			gate = gates[at]
 		}
-		if len(gate.Queues) == 0 && row.summary != nil {
-			// The gate stores no events, so the store has nothing to add.
-			page.Events[i].Detail = (&found{Ref: row.Whole(), summary: row.summary}).recalled()
-			continue
+		if err := s.exportRows(gate, rows, places, page.Events); err != nil {
+			return ExportPage{}, err
 		}
-		readers.Go(func() error {
-			detail, err := s.detailOf(gate, row)
-			page.Events[i] = exported(detail, row)
-			return err
-		})
 	}
-	return page, readers.Wait()
+	return page, nil
+}
+
+// exportRows fills in the events at these places, which are those of one gate's rows.
+func (s *Service) exportRows(gate Gate, rows []*Event, places []int, events []Exported) error {
+	var keys []store.Key
+	var asked []int
+	for _, i := range places {
+		if row := rows[i]; len(gate.Queues) == 0 && row.summary != nil {
+			// The gate stores no events, so the store has nothing to add.
+			events[i].Detail = (&found{Ref: row.Whole(), summary: row.summary}).recalled()
+		} else {
+			keys, asked = append(keys, row.key()), append(asked, i)
+		}
+	}
+	matches, err := s.readWithRequests(gate, keys)
+	if err != nil {
+		return err
+	}
+	for n, i := range asked {
+		matches[n].summary = rows[i].summary
+		detail, err := s.detail(matches[n])
+		if err != nil {
+			return err
+		}
+		events[i] = exported(detail, rows[i])
+	}
+	return nil
+}
+
+// readWithRequests is readKeys, and reads the requests of the stored events ahead.
+func (s *Service) readWithRequests(gate Gate, keys []store.Key) ([]*found, error) {
+	matches, err := s.readKeys(gate, keys)
+	if err != nil {
+		return nil, err
+	}
+	stored := slices.DeleteFunc(slices.Clone(matches), func(f *found) bool { return len(f.entries) == 0 })
+	seqs := make([]store.Seq, len(stored))
+	for i, match := range stored {
+		seqs[i] = match.entries[0].Seq
+	}
+	requests, err := s.Store.Gate(gate.Name).ReadRequests(seqs)
+	if err != nil {
+		return nil, err
+	}
+	for i, match := range stored {
+		match.sealed = requests[i]
+	}
+	return matches, nil
+}
+
+// ExportLines is [ExportPage] for a client that passes the events on, and so need not decode them.
+type ExportLines struct {
+	Events []json.RawMessage `json:"events"`
+	Next   string            `json:"next"`
+}
+
+// ExportLines calls [OpExport].
+func (c *Client) ExportLines(ctx context.Context, req ExportRequest) (ExportLines, error) {
+	return exchange[ExportLines](ctx, c, OpExport.method, OpExport.path, req, nil)
 }
 
 // nextEvents returns one row for each of the next events. A page never ends between an event's rows.

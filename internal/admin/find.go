@@ -22,6 +22,8 @@ type found struct {
 	// entries are the event's deliveries, or only the one in Ref.Queue if that is set.
 	entries    []store.Entry
 	remembered time.Time
+	// sealed is the event's request, if that has been read ahead.
+	sealed []byte
 	// summary is nil if the history does not know the event, or was not asked. coverage is set if it was.
 	summary  *history.Summary
 	coverage *Coverage
@@ -153,18 +155,31 @@ func (s *Service) lookUp(gate Gate, key store.Key) (*found, error) {
 
 // readKey returns what the gate's store has under key, which may be nothing.
 func (s *Service) readKey(gate Gate, key store.Key) (*found, error) {
-	kept := s.Store.Gate(gate.Name)
-	entries, err := kept.Find(key)
-	if seq := store.DamagedSeq(key.ID); seq != 0 && errors.Is(err, store.ErrNotFound) {
-		// A record whose own id cannot be read is listed under one that is made from its sequence number.
-		if entries, err = kept.Get(seq); err == nil && entries[0].Key != key {
-			entries = nil
-		}
-	}
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
+	matches, err := s.readKeys(gate, []store.Key{key})
+	if err != nil {
 		return nil, err
 	}
-	match := &found{Ref: Ref{Gate: gate.Name, Tenant: key.Tenant, ID: key.ID}, gate: gate, entries: entries}
-	match.remembered, err = kept.Remembered(key)
-	return match, err
+	return matches[0], nil
+}
+
+// readKeys is readKey for many keys, in few round trips.
+func (s *Service) readKeys(gate Gate, keys []store.Key) ([]*found, error) {
+	kept := s.Store.Gate(gate.Name)
+	known, err := kept.LookUp(keys)
+	if err != nil {
+		return nil, err
+	}
+	matches := make([]*found, len(keys))
+	for i, key := range keys {
+		matches[i] = &found{Ref: Ref{Gate: gate.Name, Tenant: key.Tenant, ID: key.ID}, gate: gate, entries: known[i].Entries, remembered: known[i].Remembered}
+		if seq := store.DamagedSeq(key.ID); seq != 0 && len(known[i].Entries) == 0 {
+			// A record whose own id cannot be read is listed under one that is made from its sequence number.
+			if entries, err := kept.Get(seq); err == nil && entries[0].Key == key {
+				matches[i].entries = entries
+			} else if err != nil && !errors.Is(err, store.ErrNotFound) {
+				return nil, err
+			}
+		}
+	}
+	return matches, nil
 }

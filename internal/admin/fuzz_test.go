@@ -8,7 +8,7 @@ import (
 
 func FuzzQuery(f *testing.F) {
 	f.Add("since=2d&until=2027-01-02T09:30&limit=5&state=dead")
-	f.Add("cursor=1:2:default:gate")
+	f.Add("cursor=1:2:256:default:gate")
 	f.Fuzz(func(t *testing.T, raw string) {
 		values, _ := url.ParseQuery(raw)
 		q, err := Decode[EventsRequest](values)

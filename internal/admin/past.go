@@ -2,7 +2,6 @@ package admin
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"time"
 
@@ -19,11 +18,11 @@ type pastSource struct {
 	// scanned are the times for which other sources read the stored deliveries.
 	scanned windows
 
-	// query asks for the page after that of summaries, and rows are those of the summary before them.
-	query     history.Query
-	summaries []*history.Summary
-	rows      []row
-	// progress follows the summaries, to say how far their page has looked.
+	// query asks for the page after that of matches, and rows are those of the match before them.
+	query   history.Query
+	matches []*found
+	rows    []row
+	// progress follows the matches, to say how far their page has looked.
 	progress []row
 	ended    bool
 }
@@ -31,9 +30,8 @@ type pastSource struct {
 func (p *pastSource) peek() (_ *row, err error) {
 	for len(p.rows) == 0 && err == nil {
 		switch {
-		case len(p.summaries) > 0:
-			p.rows, err = p.rowsOf(p.summaries[0])
-			p.summaries = p.summaries[1:]
+		case len(p.matches) > 0:
+			p.rows, p.matches = p.rowsOf(p.matches[0]), p.matches[1:]
 		case len(p.progress) > 0:
 			p.rows, p.progress = p.progress, nil
 		case p.ended:
@@ -52,27 +50,33 @@ func (p *pastSource) skip() { p.rows = p.rows[1:] }
 
 func (p *pastSource) readPage() error {
 	page, err := p.view.List(p.query)
+	if err != nil {
+		return err
+	}
 	if p.ended = page.Next.At == 0; !p.ended {
 		p.progress = []row{{place: place{Position: page.Next, gate: p.gate.Name}, cost: scanPage}}
 	}
-	p.summaries, p.query.Cursor, p.query.Limit = page.Summaries, page.Next, scanPage
+	p.query.Cursor, p.query.Limit = page.Next, scanPage
+	var keys []store.Key
+	var asked []*found
+	for _, summary := range page.Summaries {
+		match := &found{Ref: Ref{Gate: p.gate.Name, Tenant: summary.Tenant, ID: summary.ID}, summary: summary}
+		p.matches = append(p.matches, match)
+		// Of an event that it cannot have, the store can only tell whether a pending delivery has ended well.
+		if len(p.gate.Queues) > 0 || slices.ContainsFunc(summary.Results, func(r history.Result) bool { return r.State == history.Pending }) {
+			keys, asked = append(keys, summary.Key), append(asked, match)
+		}
+	}
+	known, err := p.service.Store.Gate(p.gate.Name).LookUp(keys)
+	for i := range known {
+		asked[i].entries, asked[i].remembered = known[i].Entries, known[i].Remembered
+	}
 	return err
 }
 
 // rowsOf returns at least one row, in order of queue.
-func (p *pastSource) rowsOf(summary *history.Summary) (rows []row, err error) {
-	match := &found{Ref: Ref{Gate: p.gate.Name, Tenant: summary.Tenant, ID: summary.ID}, summary: summary}
-	kept := p.service.Store.Gate(p.gate.Name)
-	if len(p.gate.Queues) > 0 {
-		if match.entries, err = kept.Find(summary.Key); err != nil && !errors.Is(err, store.ErrNotFound) {
-			return nil, err
-		}
-	}
-	if len(match.entries) == 0 && slices.ContainsFunc(summary.Results, func(r history.Result) bool { return r.State == history.Pending }) {
-		if match.remembered, err = kept.Remembered(summary.Key); err != nil {
-			return nil, err
-		}
-	}
+func (p *pastSource) rowsOf(match *found) (rows []row) {
+	summary := match.summary
 	events := match.pastEvents()
 	for i := range match.entries {
 		// An event that was stored without a note of it has another place, where the store's own list has it.
@@ -92,10 +96,10 @@ func (p *pastSource) rowsOf(summary *history.Summary) (rows []row, err error) {
 		}
 	}
 	if len(rows) == 0 {
-		return []row{{place: at, cost: 1}}, nil
+		return []row{{place: at, cost: 1}}
 	}
 	slices.SortFunc(rows, func(a, b row) int { return cmp.Compare(a.queue, b.queue) })
-	return rows, nil
+	return rows
 }
 
 // storedEvent returns the row of one of the event's deliveries.

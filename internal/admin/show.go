@@ -110,13 +110,13 @@ func (s *Service) Show(ctx context.Context, req Ref) (Detail, error) {
 	return s.detail(match)
 }
 
-// detailOf is Show for a row of a list, without a search. The row's gate is one that [Service.known] returned.
-func (s *Service) detailOf(gate Gate, row *Event) (Detail, error) {
-	match, err := s.readKey(gate, row.key())
+// detailAfresh reads an event again.
+func (s *Service) detailAfresh(stale *found) (Detail, error) {
+	match, err := s.readKey(stale.gate, stale.key())
 	if err != nil {
 		return Detail{}, err
 	}
-	match.summary = row.summary
+	match.summary = stale.summary
 	return s.detail(match)
 }
 
@@ -154,14 +154,14 @@ func (s *Service) detail(match *found) (Detail, error) {
 	}
 	events := s.Store.Gate(match.Gate)
 	redactor := match.gate.redactor()
-	sent, err := queue.ReadRequest(events, &match.entries[0])
+	sent, err := match.request(events)
 	if err == nil {
 		detail.Request = shown(sent, &redactor)
 	} else if !errors.Is(err, store.ErrDamaged) && !errors.Is(err, store.ErrNotFound) {
 		return Detail{}, err
 	} else if _, gone := events.Get(match.entries[0].Seq); errors.Is(gone, store.ErrNotFound) {
 		// The event was delivered or dropped between the two reads, which is no damage.
-		return s.detailOf(match.gate, &Event{Ref: match.Ref, summary: match.summary})
+		return s.detailAfresh(match)
 	}
 
 	urgency := []store.State{store.Dead, store.Pending, store.Delivered, store.Finished}
@@ -179,6 +179,14 @@ func (s *Service) detail(match *found) (Detail, error) {
 		detail.RememberedUntil = time.Time{}
 	}
 	return detail, nil
+}
+
+// request is [queue.ReadRequest] for an event that is stored.
+func (f *found) request(events store.Events) (*store.Request, error) {
+	if f.sealed != nil {
+		return store.DecodeRequest(f.sealed)
+	}
+	return queue.ReadRequest(events, &f.entries[0])
 }
 
 func (g *Gate) redactor() redact.Redactor {
@@ -201,10 +209,15 @@ func newCourse(entry *store.Entry, now time.Time, redactor redact.Redactor) Cour
 	if entry.State == store.Pending && !course.Delivering && !course.Blocked {
 		course.NextAttempt = entry.Due.UTC()
 	}
-	for _, attempt := range entry.History {
+	var reply string
+	for i, attempt := range entry.History {
+		// Redacting is slow, and a receiver that fails tends to give the same reply each time.
+		if i == 0 || attempt.Reply != entry.History[i-1].Reply {
+			reply = redactor.Reply(attempt.Reply)
+		}
 		course.History = append(course.History, Attempt{
 			At: attempt.At.UTC(), Seconds: attempt.Duration.Seconds(), Status: attempt.Status,
-			Reason: attempt.Reason, Reply: redactor.Reply(attempt.Reply), Probe: attempt.Probe, Free: attempt.Free,
+			Reason: attempt.Reason, Reply: reply, Probe: attempt.Probe, Free: attempt.Free,
 		})
 	}
 	return course

@@ -57,15 +57,17 @@ func (s *Service) waits(target Gate, entries []store.Entry) (waits []Wait) {
 // wait for the first, which is no news.
 func blockedLane(events store.Events, p *queue.Policy, entries []store.Entry) store.Lane {
 	seen := map[store.Lane]bool{0: true}
+	var lanes []store.Lane
+	var firsts []store.Key
 	for i := range entries {
-		lane := p.Order.Lane(&entries[i].Summary)
-		if seen[lane] {
-			continue
+		if lane := p.Order.Lane(&entries[i].Summary); !seen[lane] {
+			seen[lane], lanes, firsts = true, append(lanes, lane), append(firsts, entries[i].Key)
 		}
-		seen[lane] = true
-		now, _ := events.Find(entries[i].Key)
-		if slices.ContainsFunc(now, func(e store.Entry) bool { return e.Queue == p.Name && e.Blocked }) {
-			return lane
+	}
+	now, _ := events.LookUp(firsts)
+	for i := range now {
+		if slices.ContainsFunc(now[i].Entries, func(e store.Entry) bool { return e.Queue == p.Name && e.Blocked }) {
+			return lanes[i]
 		}
 	}
 	return 0

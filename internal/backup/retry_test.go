@@ -57,8 +57,8 @@ func (g stallingGate) EventsAfter(after store.Seq, limit int) ([][]store.Entry, 
 	return unless(g.stalls(), events, err)
 }
 
-func (g stallingGate) ReadRequest(seq store.Seq, buffer []byte) ([]byte, error) {
-	sealed, err := g.Gate.ReadRequest(seq, buffer)
+func (g stallingGate) ReadRequests(seqs []store.Seq) ([][]byte, error) {
+	sealed, err := g.Gate.ReadRequests(seqs)
 	return unless(g.stalls(), sealed, err)
 }
 

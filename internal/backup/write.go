@@ -14,9 +14,9 @@ import (
 const (
 	eventPage = 256
 	blockPage = 32
-	// Requests are fetched side by side, so that a distant Redis does not cost a round trip for each. That
-	// takes up to readBytes of memory, or one request if that is larger.
-	readers, readBytes = 16, 4 << 20
+	// Requests are fetched many at a time, so that Redis does not cost a round trip for each. That takes about
+	// readBytes of memory, and one request more.
+	readBytes = 4 << 20
 	// maxRounds bounds the rounds of catching up, which under load would never end by themselves.
 	maxRounds = 3
 )
@@ -168,42 +168,36 @@ func (c *copier) copyPage(gate string, page [][]store.Entry) error {
 	g := c.from.Gate(gate)
 	c.noteMoved(gate, page)
 	for len(page) > 0 {
-		n := 0
-		for size := int64(0); n < len(page) && size < readBytes; n++ {
-			size += page[n][0].Summary.Size
+		var seqs []store.Seq
+		for size := int64(0); len(seqs) < len(page) && size < readBytes; {
+			entry := &page[len(seqs)][0]
+			seqs, size = append(seqs, entry.Seq), size+entry.Summary.Size
 		}
-		requests, gone := make([][]byte, n), make([]bool, n)
-		err := sideBySide(n, readers, func(i int) (err error) {
-			requests[i], err = store.Retry(c.ctx, func() (sealed []byte, err error) {
-				sealed, gone[i], err = readRequest(g, &page[i][0])
-				return sealed, err
-			})
-			return err
-		})
-		for i := 0; i < n && err == nil; i++ {
-			if !gone[i] {
-				err = c.pauses.emitEvent(c.emit, gate, page[i], requests[i], g.Now())
-			}
+		requests, err := store.Retry(c.ctx, func() ([][]byte, error) { return g.ReadRequests(seqs) })
+		for i := 0; i < len(seqs) && err == nil; i++ {
+			err = c.copyEvent(gate, page[i], requests[i])
 		}
 		if err != nil {
 			return err
 		}
-		page = page[n:]
+		page = page[len(seqs):]
 	}
 	return nil
 }
 
-// readRequest tells an event that has gone since it was listed from one whose request is damaged or
-// missing, for which it returns no bytes.
-func readRequest(g store.Events, entry *store.Entry) (sealed []byte, gone bool, err error) {
-	sealed, err = g.ReadRequest(entry.Seq, make([]byte, 0, entry.Summary.Size))
-	if !errors.Is(err, store.ErrNotFound) && !errors.Is(err, store.ErrDamaged) {
-		return sealed, false, err
+// copyEvent leaves out an event that has gone since it was listed. One that has only lost its request is
+// copied without it.
+func (c *copier) copyEvent(gate string, entries []store.Entry, request []byte) error {
+	g := c.from.Gate(gate)
+	if request == nil {
+		_, err := store.Retry(c.ctx, func() ([]store.Entry, error) { return g.Get(entries[0].Seq) })
+		if errors.Is(err, store.ErrNotFound) {
+			return nil
+		} else if err != nil {
+			return err
+		}
 	}
-	if _, err = g.Get(entry.Seq); errors.Is(err, store.ErrNotFound) {
-		return nil, true, nil
-	}
-	return nil, false, err
+	return c.pauses.emitEvent(c.emit, gate, entries, request, g.Now())
 }
 
 func (c *copier) copyIDs() error {

@@ -31,14 +31,14 @@ func (o *operator) export() error {
 	}
 	defer m.clear()
 	for req, written := (admin.ExportRequest{Filter: o.filter}), 0; ; {
-		page, err := call(o, admin.OpExport, req)
+		page, err := o.client.ExportLines(o.cmd.Context(), req)
 		if err != nil && req.Cursor != "" {
 			return fmt.Errorf("the export is not complete, and ends after %s: %w", counted(written, "event"), err)
 		} else if err != nil {
 			return err
 		}
-		for i := range page.Events {
-			if err := printJSONLine(out, &page.Events[i]); err != nil {
+		for _, event := range page.Events {
+			if err := printEncoded(out, withoutHTMLEscapes(string(event))+"\n"); err != nil {
 				return err
 			}
 		}

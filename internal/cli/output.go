@@ -25,13 +25,28 @@ func printIndented[T any](w io.Writer, value T, indent string) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	printed := text.String()
+	return printEncoded(w, text.String())
+}
+
+// printEncoded prints JSON so that no terminal obeys any of it.
+func printEncoded(w io.Writer, printed string) error {
 	// The search would be most of an export's time, and plain ASCII does not need it.
 	if strings.ContainsFunc(printed, func(r rune) bool { return r >= 0x7f }) {
 		printed = unprintable.ReplaceAllStringFunc(printed, jsonEscape)
 	}
 	_, err := io.WriteString(w, printed)
 	return err
+}
+
+// htmlEscapes has an escaped backslash too, so that the text after one is not taken for an escape.
+var htmlEscapes = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
+
+// withoutHTMLEscapes makes the admin API's JSON like that of printJSON, in which a search finds a URL or a tag.
+func withoutHTMLEscapes(encoded string) string {
+	if !strings.Contains(encoded, `\u00`) {
+		return encoded
+	}
+	return htmlEscapes.Replace(encoded)
 }
 
 // unprintable is what JSON leaves as it is, and a terminal may still obey.

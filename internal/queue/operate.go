@@ -10,7 +10,7 @@ import (
 
 // An operator's change takes deliveries of one queue, as the store reported them, and answers for each
 // with nil or with why it was left as it is: [store.ErrNotFound] if it has left the state in which it
-// was seen, [store.ErrDamaged], [ErrNoRoom], or one of these. A few hundred at a time leave room for senders.
+// was seen, [store.ErrDamaged], [ErrNoRoom], or one of these. Up to a thousand at a time leave room for senders.
 var (
 	ErrInFlight  = errors.New("the event is being delivered")
 	ErrDuplicate = errors.New("the other gate or queue already has the event")
@@ -62,13 +62,9 @@ func (p *Policy) renewed(e *store.Entry, now time.Time, place int) *store.Delive
 // An attempt that is under way cannot be called back, and must keep its place in its lane. Such a delivery
 // is marked, and answered with [ErrDeferred]. If the attempt then succeeds, the id is remembered.
 func Drop(events store.Events, entries []store.Entry) ([]error, error) {
-	alone := make([]bool, len(entries))
-	for i := range entries {
-		all, err := events.Get(entries[i].Seq)
-		if err != nil && !errors.Is(err, store.ErrNotFound) {
-			return nil, err
-		}
-		alone[i] = len(all) == 1
+	alone, err := inOneQueue(events, entries)
+	if err != nil {
+		return nil, err
 	}
 	deferred := make([]bool, len(entries))
 	results, err := change(events, entries, func(i int, e *store.Entry, now time.Time) (store.Step, error) {
@@ -89,6 +85,29 @@ func Drop(events store.Events, entries []store.Entry) ([]error, error) {
 		}
 	}
 	return results, err
+}
+
+// inOneQueue reports for each entry whether it is its event's only delivery.
+func inOneQueue(events store.Events, entries []store.Entry) ([]bool, error) {
+	alone, keys := make([]bool, len(entries)), make([]store.Key, len(entries))
+	for i := range entries {
+		keys[i] = entries[i].Key
+	}
+	known, err := events.LookUp(keys)
+	if err != nil {
+		return nil, err
+	}
+	for i := range entries {
+		all := known[i].Entries
+		// An event whose summary is damaged is listed under a key that is not its own.
+		if len(all) == 0 || all[0].Seq != entries[i].Seq {
+			if all, err = events.Get(entries[i].Seq); err != nil && !errors.Is(err, store.ErrNotFound) {
+				return nil, err
+			}
+		}
+		alone[i] = len(all) == 1
+	}
+	return alone, nil
 }
 
 // Bury makes a pending delivery a dead letter, even if the dead letters are full. An attempt that is

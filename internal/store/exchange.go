@@ -3,7 +3,7 @@ package store
 import "time"
 
 // Exchange is all that a caller has to say about one queue, in one round trip. Its parts are applied
-// in the order of these fields. A few hundred steps at a time leave room for other callers.
+// in the order of these fields. Up to a thousand small steps at a time leave room for other callers.
 type Exchange struct {
 	// Now is the time, from [Events.Now].
 	Now time.Time

@@ -152,6 +152,20 @@ type Events interface {
 	// ReadRequest appends an event's sealed request to buffer, for [DecodeRequest], or returns
 	// ErrNotFound. Given room for Summary.Size bytes, it needs little other memory.
 	ReadRequest(seq Seq, buffer []byte) ([]byte, error)
+
+	// LookUp answers for each key as Find and then [IDs.Remembered] would, in few round trips.
+	LookUp([]Key) ([]Known, error)
+	// ReadRequests returns each event's sealed request in few round trips, or nil where ReadRequest
+	// would return ErrNotFound. The caller chooses no more events than it has memory for.
+	ReadRequests([]Seq) ([][]byte, error)
+}
+
+// Known is what a gate has under one key.
+type Known struct {
+	// Entries is empty unless the event is stored.
+	Entries []Entry
+	// Remembered is when the id will be forgotten, or the zero time.
+	Remembered time.Time
 }
 
 // Backlog sums up one queue.

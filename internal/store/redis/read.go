@@ -82,10 +82,15 @@ func (g *Gate) entries(args ...any) ([]store.Entry, error) {
 // Remembered implements [store.IDs].
 func (g *Gate) Remembered(key store.Key) (time.Time, error) {
 	expiry, err := g.operate("remembered", g.digest(key)).Int64()
-	if expiry == 0 {
-		return time.Time{}, err
+	return expiryAt(expiry), err
+}
+
+// expiryAt reads an id's expiry, which a script gives as zero if the id is unknown.
+func expiryAt(seconds int64) time.Time {
+	if seconds == 0 {
+		return time.Time{}
 	}
-	return time.Unix(expiry, 0), nil
+	return time.Unix(seconds, 0)
 }
 
 // Forget implements [store.IDs].

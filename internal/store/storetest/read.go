@@ -1,6 +1,8 @@
 package storetest
 
 import (
+	"bytes"
+	"strconv"
 	"time"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
@@ -69,6 +71,67 @@ var readCases = map[string]func(*fixture){
 		entries, err := f.gate.List(store.Page{Queue: queue, State: store.Pending, Limit: 9})
 		f.must(err)
 		same(f, "entries", entries, []store.Entry{leased, f.entry("b")})
+	},
+
+	"many keys are looked up as each would be": func(f *fixture) {
+		f.insert(insertion("two", placed("b", store.Delivery{}), placed("a", dead)), store.Stored)
+		f.add(dead, "both", "dropped")
+		f.step(removal(f.entry("dropped")), store.Applied)
+		f.must(f.gate.Commit(key("both"), long))
+		f.must(f.gate.Commit(key("remembered"), long))
+		until := func(id string) time.Time {
+			until, err := f.gate.Remembered(key(id))
+			f.must(err)
+			return until
+		}
+		var keys []store.Key
+		var want []store.Known
+		for range 101 {
+			keys = append(keys, key("unknown"), key("two"), key("dropped"), key("remembered"), key("both"))
+		}
+		some := []store.Known{{}, {Entries: f.find("two")}, {}, {Remembered: until("remembered")}, {Entries: f.find("both"), Remembered: until("both")}}
+		for i := range keys {
+			want = append(want, some[i%len(some)])
+		}
+		known, err := f.gate.LookUp(keys)
+		f.must(err)
+		same(f, "known", known, want)
+	},
+
+	"many requests are read at once, whatever their sizes": func(f *fixture) {
+		var seqs []store.Seq
+		var want [][]byte
+		for i, length := range []int{0, store.SmallRequest, 600_000, 60_000, 60_000, 60_000, 60_000, 60_000, 60_000, 1} {
+			in := insertion(strconv.Itoa(i))
+			in.Event = event(strconv.Itoa(i), bytes.Repeat([]byte{byte(i)}, length))
+			sealed := in.Event.Request.Seal()
+			seqs, want = append(seqs, f.insert(in, store.Stored).Seq), append(want, bytes.Join(sealed[:], nil))
+			for range 25 {
+				seqs, want = append(seqs, 1), append(want, nil)
+			}
+		}
+		requests, err := f.gate.ReadRequests(seqs)
+		f.must(err)
+		equal(f, "requests", len(requests), len(want))
+		for i := range want {
+			equal(f, "request "+strconv.Itoa(i)+" is right", bytes.Equal(requests[i], want[i]) && (requests[i] == nil) == (want[i] == nil), true)
+		}
+	},
+
+	"the key of a dead letter that was dropped leads to nothing, and then to its next event": func(f *fixture) {
+		f.add(dead, "a")
+		dropped := f.entry("a")
+		f.step(removal(dropped), store.Applied)
+		f.expectGone(dropped)
+		equal(f, "another event's number", f.restore("b", dropped.Seq, dead), dropped.Seq)
+		known, err := f.gate.LookUp([]store.Key{key("a")})
+		f.must(err)
+		same(f, "known", known, []store.Known{{}})
+		again := f.insert(insertion("a"), store.Stored).Seq
+		equal(f, "the event found", f.entry("a").Seq, again)
+		f.reopen()
+		equal(f, "the event found after a restart", f.entry("a").Seq, again)
+		f.insert(insertion("a"), store.Exists)
 	},
 
 	"queues are named while they have something to list": func(f *fixture) {

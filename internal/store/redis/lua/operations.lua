@@ -78,6 +78,27 @@ function operations.find(digest)
   return operations.get(seqOf(digest))
 end
 
+local function preloadEvents(seqs)
+  preload(summaries, seqs)
+  for _, q in ipairs(queues()) do
+    preload(q.deliveries, seqs)
+  end
+end
+
+-- lookUp returns what find and remembered do, for each digest.
+function operations.lookUp(...)
+  local digests, seqs, page = {...}, {}, {}
+  preload(keys, digests)
+  for _, digest in ipairs(digests) do
+    seqs[#seqs + 1] = get(keys, digest) or nil
+  end
+  preloadEvents(seqs)
+  for i, digest in ipairs(digests) do
+    page[2 * i - 1], page[2 * i] = operations.find(digest), operations.remembered(digest)
+  end
+  return page
+end
+
 -- after returns where to go on from, which is zero at the end, and then the next events. Every event
 -- is in some queue's list of some state.
 function operations.after(seq, most)
@@ -94,10 +115,7 @@ function operations.after(seq, most)
       end
     end
   end
-  preload(summaries, seqs)
-  for _, q in ipairs(queues()) do
-    preload(q.deliveries, seqs)
-  end
+  preloadEvents(seqs)
   local page = {numberOf(seqs[most] or ZERO)}
   for i = 1, #seqs do
     local entries = describeEvent(seqs[i])
@@ -133,6 +151,20 @@ function operations.locate(seq, smallRequest)
   end
   local digest, size, upload = locationOf(event)
   return {event, upload == ZERO and size <= tonumber(smallRequest) and (call('GET', base .. 'r:' .. digest) or '') or nil}
+end
+
+-- requests answers for the first events, until it has about mostBytes. An answer is the request if that is
+-- small, 1 if it is not, and 0 if the event is gone.
+function operations.requests(smallRequest, mostBytes, ...)
+  local page, room = {}, tonumber(mostBytes)
+  for i, seq in ipairs({...}) do
+    local located = operations.locate(seq, smallRequest)
+    page[i], room = located[2] or #located, room - #(located[2] or '')
+    if room <= 0 then
+      break
+    end
+  end
+  return page
 end
 
 -- piece returns a chunk, or with no position a request that is in one piece.
