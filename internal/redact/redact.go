@@ -63,6 +63,10 @@ func (h *Redactor) Header(header http.Header) http.Header {
 // URLs hides the logins and token-like query values of any URLs in text, and changes no other
 // byte, since some senders sign the URL.
 func (h *Redactor) URLs(text string) string {
+	// Both patterns are slow, and each needs one of these characters, which most headers lack.
+	if !strings.ContainsAny(text, "@?&;") {
+		return text
+	}
 	text = userinfo.ReplaceAllString(text, "${1}"+Hidden+"@")
 	return parameter.ReplaceAllStringFunc(text, func(pair string) string {
 		name, value, _ := strings.Cut(pair, "=")
