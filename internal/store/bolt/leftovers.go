@@ -89,7 +89,7 @@ func (s *Store) deleteLeftovers() error {
 		}
 		var done int
 		var err error
-		s.yield(func() { err = s.write(0, func(c *change) { done = c.deleteLeftovers(digests, pages) }) })
+		s.bulk.Yield(func() { err = s.write(0, func(c *change) { done = c.deleteLeftovers(digests, pages) }) })
 		switch {
 		case err == nil:
 			digests = digests[done:]

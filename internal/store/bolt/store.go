@@ -51,7 +51,7 @@ type Store struct {
 	tidying sync.Mutex
 	// deletingLeftovers is held while some leftovers are neither in their list nor deleted.
 	deletingLeftovers sync.Mutex
-	bulk              bulk
+	bulk              store.Pacer
 
 	closing    chan struct{}
 	background sync.WaitGroup
@@ -121,6 +121,7 @@ func Open(path string, around func(commit func() error) error) (*Store, error) {
 		gates:       map[string]*gate{},
 	}
 	s.writes = batch.Batcher[*operation]{Run: s.runBatch, Limit: 512, WorthWaitingFor: 3}
+	s.bulk = store.Pacer{Percent: bulkPercent, Busy: s.isWritingSince}
 	if err := s.open(); err != nil {
 		return nil, explainOpening(path, err)
 	}

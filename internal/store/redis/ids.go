@@ -40,6 +40,7 @@ type IDOp struct {
 // A batch may have waited behind one that timed out. Its deadline counts from the arrival of its first
 // operation, so that no sender waits for two timeouts in a row.
 func (g *Gate) RunIDs(ops []*IDOp) {
+	defer g.store.served()
 	g.listSoon()
 	ctx, cancel := context.WithDeadline(context.Background(), ops[0].Arrived.Add(quickTimeout))
 	defer cancel()

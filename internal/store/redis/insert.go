@@ -134,6 +134,7 @@ func (g *Gate) insert(op *insertOp) (store.Inserted, error) {
 func (g *Gate) runInserts(ops []*insertOp) { g.sendInserts(ops, g.store.quick, quickTimeout) }
 
 func (g *Gate) sendInserts(ops []*insertOp, client redis.UniversalClient, timeout time.Duration) {
+	defer g.store.served()
 	args := make(scriptArgs, 0, 3*len(ops))
 	for _, op := range ops {
 		args = append(args, op.insertion, op.event, op.request)

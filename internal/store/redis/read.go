@@ -14,10 +14,6 @@ func (g *Gate) operate(args ...any) *redis.Cmd {
 	return g.run(g.store.quick, time.Now().Add(quickTimeout), operationsScript, args)
 }
 
-// Yield implements [store.Events]. It need not wait, since a batch keeps Redis busy for only a part of the
-// time that it takes, and other writes are made in the rest.
-func (*Gate) Yield(batch func()) { batch() }
-
 // Queues implements [store.Events].
 func (g *Gate) Queues() ([]string, error) {
 	names, err := g.operate("queues").StringSlice()

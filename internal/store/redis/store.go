@@ -84,6 +84,11 @@ type Store struct {
 	background sync.WaitGroup
 	watch      watch
 
+	bulk store.Pacer
+	// servedAt is how long after opened a call for senders last ended. Unlike a time of day, it never goes back.
+	servedAt atomic.Int64
+	opened   time.Time
+
 	mu    sync.Mutex
 	gates map[string]*Gate
 }
@@ -124,6 +129,7 @@ func (l clientLog) Printf(_ context.Context, format string, values ...any) { l(f
 func Open(target *Target) *Store {
 	s := &Store{Target: target, outward: newLink(), inward: newLink(), gates: map[string]*Gate{}}
 	s.watch.checks.Run, s.watch.checks.Limit, s.watch.markers = s.runChecks, math.MaxInt, map[string]marker{}
+	s.opened, s.bulk = time.Now(), store.Pacer{Percent: bulkPercent, Busy: s.isServing}
 	count := func(context.Context, *redis.Conn) error {
 		s.connections.Add(1)
 		return nil
