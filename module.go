@@ -164,22 +164,34 @@ func (h *Handler) Provision(ctx caddy.Context) (err error) {
 	return h.named(h.place(ctx, server))
 }
 
-// requestState is all that the gate knows of one request. It is one struct so that it costs one allocation.
+// requestState is all that the gate knows of one request. It stays on the stack, and only the parts
+// that other code keeps pointers to are allocated. So a flood of refusals leaves little to collect.
 type requestState struct {
 	began   time.Time
-	body    body.Body
 	verdict verdict
-	// event has the request as it was sent, and a summary if the request is an authentic event.
-	event        intake.Event
+	// sent is the request as it arrived.
+	sent store.Request
+	*lasting
+	// taken is nil unless the request is an authentic event.
+	taken *takenEvent
+}
+
+// lasting is what Caddy's logs and HTTP transports may still use after the gate's handler has returned.
+type lasting struct {
+	body         body.Body
 	reply        intake.Reply
-	next         caddyroute.Next
 	placeholders caddyroute.Placeholders
-	record       outcome.Record
+}
+
+// takenEvent is an event and the way to its receiver, in one allocation.
+type takenEvent struct {
+	intake.Event
+	next caddyroute.Next
 }
 
 // ServeHTTP is the request path: verify, answer, report.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	g, x := h.gate, &requestState{began: time.Now()}
+	g, x := h.gate, requestState{began: time.Now(), lasting: new(lasting)}
 	defer x.body.Free()
 	// Retained from the start, so that a reload cannot close the store during the upload.
 	retained := g.app.store.Retain()
@@ -187,7 +199,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		defer g.app.store.Release()
 	}
 
-	x.verdict = g.verifier.verify(w, r, x.began, &x.event.Request, &x.body)
+	x.verdict = g.verifier.verify(w, r, x.began, &x.sent, &x.body)
 	x.prepare(g, w, r, next)
 
 	var result outcome.Result
@@ -202,7 +214,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		result = x.reply.Refuse(outcome.StoreDown, shared.ErrNotOpen)
 	default:
 		routing.MarkVerified(r)
-		result = g.intake().Take(&x.event, &x.next, &x.reply)
+		result = g.intake().Take(&x.taken.Event, &x.taken.next, &x.reply)
 	}
 
 	x.report(g, r, result)
@@ -214,7 +226,6 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 
 // prepare fills in what follows from the verdict.
 func (x *requestState) prepare(g *gate, w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) {
-	x.next = caddyroute.Next{Request: r, Handler: next, Own: g.routes}
 	x.reply.Writer, x.reply.Engine, x.reply.HTTP1 = w, g.verifier.engine, r.ProtoMajor == 1
 	x.placeholders = caddyroute.Placeholders{Gate: g.name, Outcome: &x.reply}
 	if v := &x.verdict; v.authentic() {
@@ -222,9 +233,10 @@ func (x *requestState) prepare(g *gate, w http.ResponseWriter, r *http.Request, 
 		if key.ID == "" {
 			key.ID = store.RandomID()
 		}
-		x.event.Summary = store.Summary{Key: key, Type: v.Type, DeliveryID: v.DeliveryID, Subject: v.Subject, Received: x.began}
-		x.event.Body, x.event.Binding, x.event.BoundID, x.event.OtherTypes = &x.body, v.Binding, v.BoundID, v.OtherTypes
-		x.reply.ID, x.placeholders.Event = key.ID, &x.event.Summary
+		e := &takenEvent{next: caddyroute.Next{Request: r, Handler: next, Own: g.routes}}
+		e.Summary = store.Summary{Key: key, Type: v.Type, DeliveryID: v.DeliveryID, Subject: v.Subject, Received: x.began}
+		e.Request, e.Body, e.Binding, e.BoundID, e.OtherTypes = x.sent, &x.body, v.Binding, v.BoundID, v.OtherTypes
+		x.taken, x.reply.ID, x.placeholders.Event = e, key.ID, &e.Summary
 	}
 	x.placeholders.AddTo(caddyroute.Replacer(r))
 }
@@ -245,16 +257,16 @@ func (x *requestState) report(g *gate, r *http.Request, result outcome.Result) {
 		// Only the operator is told. To the sender, it looks like a wrong signature.
 		result.Reason = outcome.UnknownTenant
 	}
-	x.record = outcome.Record{
+	record := outcome.Record{
 		Result: result, Began: x.began, Took: time.Since(x.began),
-		Authentic: v.authentic(), Tenant: v.tenant, ID: x.event.ID, DeliveryID: v.DeliveryID, Type: v.Type,
-		Subject: v.Subject, Size: int64(len(x.event.Request.Body)),
+		Authentic: v.authentic(), Tenant: v.tenant, ID: x.reply.ID, DeliveryID: v.DeliveryID, Type: v.Type,
+		Subject: v.Subject, Size: int64(len(x.sent.Body)),
 		Key: v.Key, Skew: v.Skew, HasSkew: v.HasSkew, Forwarded: g.observe && v.whole,
 		UnknownTenant: v.Reason != "" && g.verifier.tenant != "" && len(g.verifier.keys.ByTenant()[v.tenant]) == 0,
 	}
-	g.reporter.Request(&x.record, r, &x.event.Request)
-	if x.record.Authentic && g.app.store.IsOpen() {
-		g.history().Request(&x.record)
+	g.reporter.Request(&record, r, &x.sent)
+	if record.Authentic && g.app.store.IsOpen() {
+		g.history().Request(&record)
 	}
 }
 

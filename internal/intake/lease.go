@@ -21,22 +21,23 @@ type lease struct {
 	renewal *time.Timer
 }
 
-// claim tries to take the id. The lease may be used unless the claim is Done or InFlight.
+// claim tries to take the id. There is no lease if the claim is Done or InFlight.
 func (g *Gate) claim(key store.Key) (*lease, store.Claim, error) {
-	l := &lease{gate: g, key: key}
 	if key.IsRandom() {
-		return l, store.Acquired, nil
+		return &lease{gate: g, key: key}, store.Acquired, nil
 	}
 	owner := store.NewToken()
-	claim, err := g.IDs.Claim(key, owner, g.Lease)
-	if err != nil {
-		return l, 0, err
-	} else if claim == store.Acquired {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.owner, l.renewal = owner, time.AfterFunc(store.RenewInterval(g.Lease), l.renew)
+	switch claim, err := g.IDs.Claim(key, owner, g.Lease); {
+	case err != nil:
+		return &lease{gate: g, key: key}, 0, err
+	case claim != store.Acquired:
+		return nil, claim, nil
 	}
-	return l, claim, nil
+	l := &lease{gate: g, key: key, owner: owner}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.renewal = time.AfterFunc(store.RenewInterval(g.Lease), l.renew)
+	return l, store.Acquired, nil
 }
 
 func (l *lease) renew() {

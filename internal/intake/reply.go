@@ -63,10 +63,11 @@ func (r *Reply) announce(result outcome.Outcome) {
 
 // Refuse turns the request away, with the reason as the body. err is only for the log.
 func (r *Reply) Refuse(why outcome.Reason, err error) outcome.Result {
-	return r.refuse(why, outcome.Status(why), err)
+	return r.refuse(why, outcome.Status(why), err, false)
 }
 
-func (r *Reply) refuse(why outcome.Reason, status int, err error) outcome.Result {
+// refuse leaves the sending to the handler's return, unless atOnce.
+func (r *Reply) refuse(why outcome.Reason, status int, err error, atOnce bool) outcome.Result {
 	result, header := outcome.Refusal(why, err), r.Writer.Header()
 	r.announce(result.Outcome)
 	switch {
@@ -82,8 +83,11 @@ func (r *Reply) refuse(why outcome.Reason, status int, err error) outcome.Result
 		text = ""
 	}
 	header["Content-Type"] = plainText
-	// With its length stated, a refusal that is flushed is whole before the handler returns.
-	header["Content-Length"] = []string{strconv.Itoa(len(text))}
+	if atOnce {
+		// With its length stated, the refusal is whole once it is flushed.
+		header["Content-Length"] = []string{strconv.Itoa(len(text))}
+		defer r.flush()
+	}
 	r.Writer.WriteHeader(status)
 	_, _ = io.WriteString(r.Writer, text)
 	return result
@@ -140,10 +144,8 @@ func (r *Reply) reportFailure(answer *deliver.Answer) outcome.Result {
 	if timedOut && r.HTTP1 {
 		r.Writer.Header().Set("Connection", "close")
 	}
-	result := r.refuse(answer.Reason, cmp.Or(answer.Refusal, outcome.Status(answer.Reason)), answer.Err)
-	if result.Status = answer.Status; timedOut {
-		r.flush()
-	}
+	result := r.refuse(answer.Reason, cmp.Or(answer.Refusal, outcome.Status(answer.Reason)), answer.Err, timedOut)
+	result.Status = answer.Status
 	return result
 }
 

@@ -63,7 +63,8 @@ func (reporter *Reporter) Request(record *outcome.Record, r *http.Request, sent 
 		level = zapcore.WarnLevel
 	}
 	if line := log.Check(level, "webhook"); line != nil {
-		line.Write(zap.Inline((*logFields)(record)))
+		// The log gets a copy, so that a record which is not logged needs no allocation.
+		line.Write(zap.Inline(new(logFields(*record))))
 	}
 }
 

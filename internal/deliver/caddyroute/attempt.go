@@ -100,6 +100,7 @@ func (a *attempt) run() {
 			err = fmt.Errorf("handler panicked: %v", cause)
 		}
 		a.timeout.Stop()
+		a.proxied.freeSmallBody()
 		a.mu.Lock()
 		a.finished, a.panicked, a.err = true, cause != nil, err
 		if a.response.status == 0 && err == nil {

@@ -8,10 +8,13 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy/fastcgi"
+
+	"github.com/webhookgate/caddy-webhookgate/internal/body"
 )
 
 // Three things that reverse_proxy does cannot be seen or mended from the handlers around it:
@@ -76,8 +79,11 @@ type proxied struct {
 	secrets http.Header
 	// small is all that was read from the body smallSource. The proxy offers the same body again when it
 	// tries another upstream.
-	small       []byte
+	small       *body.Buffer
 	smallSource io.ReadCloser
+	// readers counts the round trips and the uploads that are under way. An upload begins within a round
+	// trip, and may outlast it. Nothing else reads small.
+	readers atomic.Int32
 	// status is the answer to the last request that carried the event.
 	status int
 }
@@ -99,6 +105,8 @@ func roundTrip(transport http.RoundTripper, r *http.Request) (*http.Response, er
 	if !ours {
 		return transport.RoundTrip(hideQuery(r, redactUndelivered(r)))
 	}
+	p.readers.Add(1)
+	defer p.readers.Add(-1)
 	if err := p.inlineSmallBody(r); err != nil {
 		return nil, err
 	}
@@ -140,14 +148,24 @@ func (p *proxied) inlineSmallBody(r *http.Request) error {
 	defer p.mu.Unlock()
 	if p.smallSource != r.Body {
 		// The bytes come from r, since a handler on the way may have changed or limited them.
-		small := make([]byte, p.size)
-		if _, err := io.ReadFull(r.Body, small); err != nil {
+		small := body.NewBuffer(int(p.size))
+		if _, err := io.ReadFull(r.Body, small.Bytes[:p.size]); err != nil {
 			return err
 		}
 		p.small, p.smallSource = small, r.Body
 	}
-	r.Body = io.NopCloser(bytes.NewReader(p.small))
+	r.Body = io.NopCloser(bytes.NewReader(p.small.Bytes[:p.size]))
 	return nil
+}
+
+// freeSmallBody lets the copy's memory be reused. If anything may still read it, it is left to the collector.
+func (p *proxied) freeSmallBody() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.small != nil && p.readers.Load() == 0 {
+		p.small.Free()
+		p.small, p.smallSource = nil, nil
+	}
 }
 
 // redacted is what Caddy itself logs in place of a credential.

@@ -82,6 +82,7 @@ func (a *attempt) watchUpload(ctx context.Context) context.Context {
 }
 
 func (a *attempt) uploadBegan(httptrace.GotConnInfo) {
+	a.proxied.readers.Add(1)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	u := &a.upload
@@ -109,6 +110,7 @@ func (a *attempt) answerBegan() {
 }
 
 func (a *attempt) uploadEnded(info httptrace.WroteRequestInfo) {
+	a.proxied.readers.Add(-1)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	u := &a.upload

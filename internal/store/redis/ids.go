@@ -98,15 +98,14 @@ func answerClaims(ops []*IDOp, exceptions []any) (err error) {
 		}
 	}
 	for r := (reply{exceptions, &err}); len(r.rest) > 0; {
-		exception := r.list()
-		position := exception.number()
+		position := r.number()
 		if position < 1 || position > int64(len(claims)) {
 			return errReply
 		}
-		if op := claims[position-1]; exception.atText() {
-			op.Claim, op.Err = 0, errors.New(exception.text())
+		if op := claims[position-1]; r.atText() {
+			op.Claim, op.Err = 0, errors.New(r.text())
 		} else {
-			op.Claim = store.Claim(exception.number())
+			op.Claim = store.Claim(r.number())
 		}
 	}
 	return err

@@ -3,7 +3,7 @@
 --
 -- A claim is the key of the id's shard, the digest's tail, the owner, and the lease in microseconds. A
 -- commit is the key, the tail, and the id's lifetime in seconds. A release is the tail and the owner.
--- The reply names only the claims that were not given: the position of each, and its answer or an error.
+-- The reply has two elements for each claim that was not given: its position, and its answer or an error.
 local IN_FLIGHT, DONE = 2, 3
 -- The field NEXT_SWEEP says when `claims` is next cleared of the leases of nodes that died. Its length keeps Redis
 -- from giving the hash the compact encoding, in which each read would go through all the fields.
@@ -12,6 +12,11 @@ local NEXT_SWEEP, SWEEP_INTERVAL = 'next sweep', 10000000
 local pack, unpackFrom, sub = struct.pack, struct.unpack, string.sub
 local claims, commits, releases, keyWidth = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 local reply, renewed = {}, nil
+
+local function refuse(position, answer)
+  local size = #reply
+  reply[size + 1], reply[size + 2] = position, answer
+end
 
 -- pendingAmong returns the positions of the claims whose events some queue has yet to deliver. That
 -- happens on a gate whose queue was turned off, and makes the copy a duplicate.
@@ -58,11 +63,11 @@ if claims ~= '' then
     local tail = tails[i]
     local expiry, held = call('ZSCORE', shards[i], tail), given[tail] and leases[given[tail]] or stored[i + 1]
     if expiry and tonumber(expiry) > seconds or pending and pending[i] then
-      reply[#reply + 1] = {i, DONE}
+      refuse(i, DONE)
     elseif not (held and isLive(held)) then
       new[size + 1], new[size + 2], size, given[tail] = tail, leases[i], size + 2, i
     elseif sub(held, 1, 8) ~= sub(leases[i], 1, 8) then
-      reply[#reply + 1] = {i, IN_FLIGHT}
+      refuse(i, IN_FLIGHT)
     else
       renewed = renewed or {}
       renewed[tail] = leases[i]
@@ -73,7 +78,7 @@ if claims ~= '' then
     local result = redis.pcall('HSET', claimsKey, unpack(new))
     written, sweepDue = type(result) == 'number', not isLive(stored[1])
     for _, i in pairs(written and {} or given) do
-      reply[#reply + 1] = {i, result.err}
+      refuse(i, result.err)
     end
   end
 end
