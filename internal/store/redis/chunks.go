@@ -145,7 +145,7 @@ func (g *Gate) ReadRequest(seq store.Seq, buffer []byte) ([]byte, error) {
 	if upload == 0 {
 		// Format 1 stored a request of any size in one piece, and the migration leaves it so.
 		err = g.store.inward.transfers.do(func() (err error) {
-			buffer, err = g.appendPiece(buffer, slowTimeout, "get", g.base+"r:"+string(digest))
+			buffer, err = g.appendPiece(buffer, slowTimeout, "get", g.requestKey(string(digest)))
 			return err
 		})
 	} else {

@@ -15,7 +15,7 @@ func (g *Gate) Exchange(queue string, e *store.Exchange) (*store.Exchanged, erro
 	sent := time.Now()
 	ctx, cancel := context.WithTimeout(context.Background(), quickTimeout)
 	defer cancel()
-	elements, err := g.runWithin(ctx, g.store.quick, exchangeScript, exchangeArgs(queue, e)).Slice()
+	elements, err := g.runWithin(ctx, g.store.quick, exchangeScript, g.exchangeArgs(queue, e)).Slice()
 	if err != nil {
 		return nil, err
 	}
@@ -44,8 +44,13 @@ func (g *Gate) Exchange(queue string, e *store.Exchange) (*store.Exchanged, erro
 	return answer, nil
 }
 
-func exchangeArgs(queue string, e *store.Exchange) scriptArgs {
-	head := make(packer, 0, 80).number(store.Micros(e.Now)).word(uint64(e.SettingsVersion)).number(store.Micros(e.LeaseUntil)).number(store.SmallRequest)
+func (g *Gate) exchangeArgs(queue string, e *store.Exchange) scriptArgs {
+	// A take is most likely to go as the last one did. If that guess is wrong, it costs one more round trip.
+	requestBytes := int64(store.SmallRequest)
+	if g.allRecent.Load() {
+		requestBytes = 0
+	}
+	head := make(packer, 0, 80).number(store.Micros(e.Now)).word(uint64(e.SettingsVersion)).number(store.Micros(e.LeaseUntil)).number(requestBytes)
 	if t := e.Take; t != nil {
 		head = head.word(uint64(t.Owner)).number(int64(t.Most)).number(int64(t.MaxLeases)).number(int64(t.Share))
 		head = head.number(t.Interval.Microseconds()).number(t.Slack.Microseconds())
@@ -82,25 +87,43 @@ func (r *reply) stepped() store.Stepped {
 	return store.Stepped{Result: store.NoRoom, Usage: refusal.usage()}
 }
 
-// leases reads the entries, the requests that came with them or else their keys, and a digit for each
-// that says whether its group is probing.
+// mostFetched bounds the bytes of the requests that are fetched together, within an exchange's short deadline.
+const mostFetched = 32 * store.SmallRequest
+
+// leases reads the entries, a digit for each that says whether its group is probing, and any requests that
+// came with them. Other small requests are taken from the recent ones, or else fetched.
 func (g *Gate) leases(ctx context.Context, r *reply) []store.Lease {
-	entries, either, probing := r.list(), r.list(), r.text()
-	requests, keys := either.list(), either.list()
-	if len(keys.rest) > 0 {
-		// A request that this fails to read is left to ReadRequest.
-		requests.rest, _ = g.store.quick.Do(ctx, append([]any{"mget"}, keys.rest...)...).Slice()
-	}
+	entries, probing, requests := r.list(), r.text(), r.list()
 	if len(probing) == 0 {
 		return nil
 	}
 	leases := make([]store.Lease, len(probing))
+	var lacking []*store.Lease
+	var keys []string
+	allRecent, room := true, int64(mostFetched)
 	for i := range leases {
-		leases[i] = store.Lease{Entry: entries.entry(), Probing: probing[i] == '1'}
-		if request, came := requests.peek().(string); came {
-			leases[i].Request = []byte(request)
+		lease, event := &leases[i], entries.peekEvent()
+		lease.Entry, lease.Probing, lease.Request = entries.entry(), probing[i] == '1', g.store.recent.take(event)
+		request, came := requests.peek().(string)
+		if requests.skip(); lease.Request != nil {
+			continue
 		}
-		requests.skip()
+		if allRecent = false; came {
+			lease.Request = []byte(request)
+		} else if size := lease.Summary.Size; size <= min(store.SmallRequest, room) && !lease.Damaged && len(event) >= eventHeadSize {
+			lacking, keys, room = append(lacking, lease), append(keys, g.requestKey(event)), room-size
+		}
+	}
+	if g.allRecent.Store(allRecent); len(keys) > 0 {
+		// A request that this fails to read is left to ReadRequest.
+		for i, value := range g.store.quick.MGet(ctx, keys...).Val() {
+			if request, found := value.(string); found {
+				lacking[i].Request = []byte(request)
+			}
+		}
 	}
 	return leases
 }
+
+// requestKey names a request that is in one piece, given its digest or an event value that starts with it.
+func (g *Gate) requestKey(event string) string { return g.base + "r:" + event[:len(store.Digest{})] }

@@ -49,7 +49,13 @@ func (g *Gate) Insert(in *store.Insertion) (store.Inserted, error) {
 	size := len(request[0]) + len(request[1]) + len(request[2])
 	if size <= store.SmallRequest {
 		op.pack(g.name, in, size, 0, request[:])
-		return g.insert(op)
+		// A worker may take the event before this call has its answer, so the request is kept first.
+		g.store.recent.add(op.event, op.request, countPending(in.Placements))
+		inserted, err := g.insert(op)
+		if err != nil || inserted.Result != store.Stored {
+			g.store.recent.forget(string(op.event))
+		}
+		return inserted, err
 	}
 
 	upload := store.NewToken()
@@ -76,6 +82,15 @@ func (g *Gate) Insert(in *store.Insertion) (store.Inserted, error) {
 		return store.Inserted{}, errors.New("the Redis server lost part of a request during its upload")
 	}
 	return inserted, err
+}
+
+func countPending(placements []store.Placement) (count int) {
+	for i := range placements {
+		if placements[i].Delivery.State == store.Pending {
+			count++
+		}
+	}
+	return count
 }
 
 // pack builds the arguments. The request is given only if it is not to be uploaded.

@@ -83,6 +83,7 @@ type Store struct {
 	// background counts the migrations under way, which end when the clients are closed.
 	background sync.WaitGroup
 	watch      watch
+	recent     recentRequests
 
 	bulk store.Pacer
 	// servedAt is how long after opened a call for senders last ended. Unlike a time of day, it never goes back.
@@ -110,6 +111,8 @@ type Gate struct {
 	inserts, bestEffort batch.Batcher[*insertOp]
 	// audited is the last audit of the gate's server, or nil before the first Insert.
 	audited atomic.Pointer[serverAudit]
+	// allRecent means that the last take found all of its requests among the recent ones.
+	allRecent atomic.Bool
 	// listed means that listSoon has added the gate to the set of gates, or is doing so.
 	listed atomic.Bool
 }

@@ -138,6 +138,12 @@ func (r *reply) entry() store.Entry {
 	return entry
 }
 
+// peekEvent returns the value in the summaries hash that the next entry has.
+func (r reply) peekEvent() string {
+	r.skip()
+	return r.text()
+}
+
 // entries reads all the elements that are left.
 func (r *reply) entries() []store.Entry {
 	var entries []store.Entry

@@ -1,8 +1,8 @@
 -- Makes a store.Exchange. ARGV holds the queue, EXCHANGE, the new settings if any, and then the
 -- packed steps, throttles and renewals.
 --
--- EXCHANGE is the time, the settings' version, the end of leases, and the size of the largest request
--- that comes with its lease. If there is a take, TAKE follows, with the fields of store.Take.
+-- EXCHANGE is the time, the settings' version, the end of leases, and how many bytes of requests may
+-- come with the leases. If there is a take, TAKE follows, with the fields of store.Take.
 local EXCHANGE, TAKE = '>dc8c8d', '>c8ddddd'
 -- STEP is the sequence number, the version, the owner, IfExpired, KeepLease, Forget, the seconds to
 -- remember, a store.Limit, and the new stored delivery if any.
@@ -14,7 +14,7 @@ local ON, OFF = 1, 2
 escapeMemoryLimit()
 
 local q = queueNamed(ARGV[1])
-local now, knownVersion, leaseEnd, smallRequest, takeAt = unpackFrom(EXCHANGE, ARGV[2])
+local now, knownVersion, leaseEnd, requestBytes, takeAt = unpackFrom(EXCHANGE, ARGV[2])
 
 preload(q.meta, {'totals', 'settings'})
 local settings = get(q.meta, 'settings')

@@ -99,18 +99,19 @@ if agreed and not nextTime then
   nextTime = turn and numberOf(turn)
 end
 
--- describeLeased returns the entries of leased deliveries. A delivery or its event can be missing only if
--- Redis evicted it or someone deleted it. Nothing is left to deliver, so the lease just ends.
-local function describeLeased(seqs, each)
+-- describeLeased returns the entries of leased deliveries, and for each a digit that says whether its group
+-- is probing. A delivery or its event can be missing only if Redis evicted it or someone deleted it.
+-- Nothing is left to deliver, so the lease just ends.
+local function describeLeased(seqs)
   preload(q.deliveries, seqs)
   preload(summaries, seqs)
-  local entries = {}
-  for _, seq in ipairs(seqs) do
-    local stored, event = get(q.deliveries, seq), get(summaries, seq)
+  local entries, probing, n = {}, {}, 0
+  for i = 1, #seqs do
+    local seq = seqs[i]
+    local stored, event, lease = q.deliveries.known[seq], summaries.known[seq], leases[seq]
     if stored and event then
-      local n = #entries
-      entries[n + 1], entries[n + 2], entries[n + 3] = pack(ENTRY, seq, PENDING, 0, leases[seq], q.name), event, stored
-      each(leases[seq], event)
+      entries[n + 1], entries[n + 2], entries[n + 3], n = pack(ENTRY, seq, PENDING, 0, lease, q.name), event, stored, n + 3
+      probing[n / 3] = groupOf(q, sub(lease, 17)).probing == 1 and '1' or '0'
     elseif stored then
       replace(q, seq, deliveryOf(q, seq), false)
       reindex()
@@ -118,24 +119,27 @@ local function describeLeased(seqs, each)
       call('HDEL', q.leases.key, seq)
     end
   end
-  return entries
+  return entries, table.concat(probing)
 end
 
--- The reply must fit in a short deadline, so the caller fetches large requests one by one. Lua reads
--- every byte of a string that it is handed, so unless the small ones are few, the caller gets only their keys.
-local requestKeys, probing, requestBytes = {}, {}, 0
-reply[4] = describeLeased(taken, function(lease, event)
-  local digest, size = locationOf(event)
-  local comes = size <= smallRequest and requestBytes + size <= 32 * smallRequest
-  requestBytes = requestBytes + (comes and size or 0)
-  if #requestKeys < MOST_ARGUMENTS then
-    requestKeys[#requestKeys + 1] = comes and base .. 'r:' .. digest or KEYS[2]
+-- requestsOf returns the entries' requests, or none if they have more than requestBytes together. Lua
+-- reads every byte of a string that it is handed, so then it is cheaper that the caller fetches them.
+local function requestsOf(entries)
+  local requestKeys, room = {}, requestBytes
+  for i = 2, #entries, 3 do
+    local digest, size = locationOf(entries[i])
+    room = room - size
+    if not (room >= 0) or #requestKeys == MOST_ARGUMENTS then
+      return {}
+    end
+    requestKeys[#requestKeys + 1] = base .. 'r:' .. digest
   end
-  probing[#probing + 1] = groupOf(q, sub(lease, 17)).probing == 1 and '1' or '0'
-end)
-reply[5] = requestBytes > 0 and requestBytes <= smallRequest and {call('MGET', unpack(requestKeys)), {}} or {{}, requestBytes > 0 and requestKeys or {}}
-reply[6] = table.concat(probing)
-reply[7] = describeLeased(expired, function() end)
+  return #requestKeys > 0 and call('MGET', unpack(requestKeys)) or {}
+end
+
+reply[4], reply[5] = describeLeased(taken)
+reply[6] = requestsOf(reply[4])
+reply[7] = describeLeased(expired)
 reply[8] = nextTime or 0
 reply[9] = countOf(q, PENDING)
 if #taken == 0 then
