@@ -60,10 +60,11 @@ func (g *Gate) exchangeArgs(queue string, e *store.Exchange) scriptArgs {
 		settings = e.NewSettings.Encode()
 	}
 	const usualStep = 200
-	steps := make(packer, 0, usualStep*len(e.Steps))
+	steps, seqs := make(packer, 0, usualStep*len(e.Steps)), make(packer, 0, 8*len(e.Steps))
 	for i := range e.Steps {
 		s := &e.Steps[i]
-		steps = steps.number(int64(s.Seq)).word(uint64(s.Version)).word(uint64(s.Owner)).flag(s.IfExpired).flag(s.KeepLease).flag(s.Forget)
+		seqs = seqs.number(int64(s.Seq))
+		steps = steps.word(uint64(s.Version)).word(uint64(s.Owner)).flag(s.IfExpired).flag(s.KeepLease).flag(s.Forget)
 		steps = steps.number(wholeSeconds(s.Remember)).limit(s.Limit).delivery(s.To)
 	}
 	var throttles, renewals packer
@@ -73,7 +74,7 @@ func (g *Gate) exchangeArgs(queue string, e *store.Exchange) scriptArgs {
 	for _, lease := range e.Renew {
 		renewals = renewals.number(int64(lease.Seq)).word(uint64(lease.Owner))
 	}
-	return scriptArgs{queue, []byte(head), settings, []byte(steps), []byte(throttles), []byte(renewals)}
+	return scriptArgs{queue, []byte(head), settings, []byte(steps), []byte(throttles), []byte(renewals), []byte(seqs)}
 }
 
 func (r *reply) stepped() store.Stepped {

@@ -43,10 +43,11 @@ local function seqOf(digest)
 end
 
 local function deleteEvent(seq)
-  for _, q in ipairs(queues()) do
-    local d = deliveryOf(q, seq)
+  local all = queues()
+  for i = 1, #all do
+    local d = deliveryOf(all[i], seq)
     if d then
-      replace(q, seq, d, false)
+      replace(all[i], seq, d, false)
     end
   end
   local digest, _, upload = locationOf(get(summaries, seq))

@@ -1,12 +1,12 @@
 -- Makes a store.Exchange. ARGV holds the queue, EXCHANGE, the new settings if any, and then the
--- packed steps, throttles and renewals.
+-- packed steps, throttles and renewals. Last come the sequence numbers of the steps, which are needed first.
 --
 -- EXCHANGE is the time, the settings' version, the end of leases, and how many bytes of requests may
 -- come with the leases. If there is a take, TAKE follows, with the fields of store.Take.
 local EXCHANGE, TAKE = '>dc8c8d', '>c8ddddd'
--- STEP is the sequence number, the version, the owner, IfExpired, KeepLease, Forget, the seconds to
--- remember, a store.Limit, and the new stored delivery if any.
-local STEP = '>c8c8c8BBBddddI4c0'
+-- STEP is the version, the owner, IfExpired, KeepLease, Forget, the seconds to remember, a store.Limit, and
+-- the new stored delivery if any.
+local STEP = '>c8c8BBBddddI4c0'
 local THROTTLE, RENEWAL = '>c8dB', '>c8c8'
 local APPLIED, GONE, CHANGED, NO_ROOM = 1, 2, 3, 4
 local ON, OFF = 1, 2
@@ -29,16 +29,24 @@ for i = 1, #storedLeases, 2 do
   leases[storedLeases[i]] = storedLeases[i + 1]
 end
 
+-- others are the gate's other queues, if there are steps.
+local others = {}
+
 local function isNeeded(seq)
-  for _, other in ipairs(queues()) do
-    local d = other ~= q and deliveryOf(other, seq)
+  for i = 1, #others do
+    local d = deliveryOf(others[i], seq)
     if d and d.state ~= FINISHED then
       return true
     end
   end
 end
 
-local function step(seq, version, owner, ifExpired, keepLease, forgets, lifetime, mostBytes, mostInGroup, mostUndelivered, stored)
+local nextStepAt = 1
+
+local function step(seq)
+  local version, owner, ifExpired, keepLease, forgets, lifetime, mostBytes, mostInGroup, mostUndelivered, stored, after =
+    unpackFrom(STEP, ARGV[4], nextStepAt)
+  nextStepAt = after
   local event, old, lease = get(summaries, seq), deliveryOf(q, seq), leases[seq] or false
   leases[seq] = lease
   if not event or not old and (version ~= ZERO or owner ~= ZERO) then
@@ -75,20 +83,20 @@ end
 
 local stepped = {}
 if ARGV[4] ~= '' then
-  local steps, seqs, at = {}, {}, 1
-  while at < #ARGV[4] do
-    local fields = {unpackFrom(STEP, ARGV[4], at)}
-    steps[#steps + 1], seqs[#seqs + 1], at = fields, fields[1], fields[#fields]
+  local seqs = {}
+  for i = 1, #ARGV[7] / 8 do
+    seqs[i] = sub(ARGV[7], 8 * i - 7, 8 * i)
   end
   preload(summaries, seqs)
   preload(q.deliveries, seqs)
   for _, other in ipairs(queues()) do
     if other ~= q then
+      others[#others + 1] = other
       preload(other.deliveries, seqs)
     end
   end
-  for i = 1, #steps do
-    stepped[i] = step(unpack(steps[i]))
+  for i = 1, #seqs do
+    stepped[i] = step(seqs[i])
   end
 end
 

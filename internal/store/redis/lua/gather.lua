@@ -33,16 +33,19 @@ local plainKeys = {}
 
 -- put writes a field, or with true adds a member. With false, it removes either.
 local function put(collection, name, value)
-  local args = collection[value and 'added' or 'removed']
+  local list = value and 'added' or 'removed'
+  local args, known = collection[list], collection.known
   if not args then
-    args = {}
-    collection[value and 'added' or 'removed'], unflushed[#unflushed + 1] = args, collection
+    args = {n = 0}
+    collection[list], unflushed[#unflushed + 1] = args, collection
   end
-  local count, known = #args, collection.known
-  if value == true then
-    args[count + 1], args[count + 2] = '0', name
+  local count = args.n
+  if not value then
+    args[count + 1], args.n = name, count + 1
+  elseif value == true then
+    args[count + 1], args[count + 2], args.n = '0', name, count + 2
   else
-    args[count + 1], args[count + 2] = name, value or nil
+    args[count + 1], args[count + 2], args.n = name, value, count + 2
   end
   if known then
     known[name] = value
@@ -74,7 +77,7 @@ end
 
 -- write makes one command's writes, in as many calls as their number needs.
 local function write(command, key, args)
-  local count = args and #args or 0
+  local count = args and args.n or 0
   for from = 1, count, MOST_ARGUMENTS do
     local to = math.min(from + MOST_ARGUMENTS - 1, count)
     if key then
