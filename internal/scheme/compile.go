@@ -85,6 +85,8 @@ func newEngine(s Scheme) *Engine {
 	e.signatureHeader = s.header(s.Signature.Header)
 	e.query, e.formQuery = s.queries()
 	e.hasFields = s.Signature.field() != field{} || s.Timestamp != nil && s.Timestamp.field() != field{}
+	e.signsURL = s.hasPart(PartURL)
+	e.needsOrigin = s.traits.NeedsOrigin || e.signsURL || s.hasPart(PartURI) || s.hasPart(PartPath)
 	e.idHeader = s.header(s.ID.Header)
 	e.idSigned = s.ID.Header != "" && e.signsNothing()
 	if subject := s.traits.Subject; subject != nil {

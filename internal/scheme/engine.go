@@ -37,6 +37,8 @@ type Engine struct {
 	query, formQuery skim.Query
 	// hasFields is whether the signature or the time is outside the headers.
 	hasFields bool
+	// signsURL and needsOrigin are worked out once, since every request asks.
+	signsURL, needsOrigin bool
 	// idSigned is whether idHeader is as authentic as the body.
 	idSigned bool
 
@@ -101,12 +103,10 @@ func (e *Engine) Methods() []string {
 }
 
 // NeedsOrigin reports whether requests need their Origin.
-func (e *Engine) NeedsOrigin() bool {
-	return e.scheme.traits.NeedsOrigin || e.SignsURL() || e.scheme.hasPart(PartURI) || e.scheme.hasPart(PartPath)
-}
+func (e *Engine) NeedsOrigin() bool { return e.needsOrigin }
 
 // SignsURL reports whether the whole public URL is signed.
-func (e *Engine) SignsURL() bool { return e.scheme.hasPart(PartURL) }
+func (e *Engine) SignsURL() bool { return e.signsURL }
 
 // DuplicateReply returns what the sender expects for an event that the gate
 // acknowledges itself, or nil if any 200 will do.

@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -24,13 +25,15 @@ type Monitor struct {
 	mu sync.Mutex
 	// lastMatch gains an entry only from a key that verified, so strangers cannot grow it.
 	lastMatch map[tenantKey]time.Time
-	// series spares each request the metrics library's look-up by labels.
-	series map[verdict]prometheus.Counter
+	// series spares each request the metrics library's look-up by labels. A gate has few, so a search
+	// is quicker than a map.
+	series []series
 }
 
-type verdict struct {
+type series struct {
 	outcome outcome.Outcome
 	reason  outcome.Reason
+	prometheus.Counter
 }
 
 type tenantKey struct{ tenant, fingerprint string }
@@ -40,7 +43,7 @@ var monitors sync.Map
 
 func monitorFor(gate string) *Monitor {
 	m, _ := monitors.LoadOrStore(gate, &Monitor{
-		gate: gate, Activity: activity.New(), lastMatch: map[tenantKey]time.Time{}, series: map[verdict]prometheus.Counter{},
+		gate: gate, Activity: activity.New(), lastMatch: map[tenantKey]time.Time{},
 		deliveries: sync.OnceValue(func() prometheus.Observer { return deliverySeconds.WithLabelValues(gate) }),
 	})
 	return m.(*Monitor)
@@ -57,12 +60,12 @@ func (m *Monitor) count(record *outcome.Record, size int) {
 	m.Activity.Count(counted, record.Began)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	counter := m.series[verdict{counted, record.Reason}]
-	if counter == nil {
-		counter = requestsTotal.WithLabelValues(m.gate, counted.String(), string(record.Reason))
-		m.series[verdict{counted, record.Reason}] = counter
+	i := slices.IndexFunc(m.series, func(s series) bool { return s.outcome == counted && s.reason == record.Reason })
+	if i < 0 {
+		i = len(m.series)
+		m.series = append(m.series, series{counted, record.Reason, requestsTotal.WithLabelValues(m.gate, counted.String(), string(record.Reason))})
 	}
-	counter.Inc()
+	m.series[i].Inc()
 	if record.Key != "" && (record.Authentic || record.Outcome == outcome.Handshake) {
 		m.lastMatch[tenantKey{record.Tenant, record.Key}] = record.Began
 	}
