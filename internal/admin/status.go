@@ -69,7 +69,7 @@ type QueueStatus struct {
 	Removed bool `json:"removed,omitempty"`
 	// Backlog is nil while the store is down.
 	Backlog *Backlog `json:"backlog,omitempty"`
-	// ReceiverDown is true while this node is probing the receiver, which it never does during a pause.
+	// ReceiverDown is true while this node takes the receiver to be down, which it never does during a pause.
 	ReceiverDown bool `json:"receiver_down,omitempty"`
 	// Recovery has the commands that move a removed queue's undelivered events to one that runs.
 	Recovery []string `json:"recovery,omitempty"`

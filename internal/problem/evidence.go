@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/outcome"
-	"github.com/webhookgate/caddy-webhookgate/internal/queue"
 	"github.com/webhookgate/caddy-webhookgate/internal/scheme"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
@@ -188,8 +187,6 @@ type results struct {
 	// unanswered counts the failures in a row that suggest an outage, which began at downSince.
 	unanswered int
 	downSince  time.Time
-	// repeatsSince is when queued events began to get nothing but further 503s.
-	repeatsSince time.Time
 	// successes counts those since the last failure.
 	successes int
 	// since and last are the times of the first and the last failure, whose reason and status follow.
@@ -230,14 +227,15 @@ func (r *results) fail(record *outcome.Record) {
 	refused := record.Reason == outcome.ReceiverUnreachable || record.Status == http.StatusServiceUnavailable
 	broken := record.Reason == outcome.ReceiverTimeout || record.Reason == outcome.ReceiverError ||
 		record.Status == http.StatusBadGateway || record.Status == http.StatusGatewayTimeout
-	if record.Repeats503 && r.repeatsSince.IsZero() {
-		r.repeatsSince = r.last
-	}
 	switch {
 	case !refused && !broken:
-		r.unanswered, r.repeatsSince = 0, time.Time{}
-	case record.Repeats503 && r.last.Sub(r.repeatsSince) < queue.StuckPatience:
-		// The event may be stuck, and then the receiver is about to answer another.
+		r.unanswered = 0
+	case record.Repeats503:
+		// The event may be stuck, which is for its queue to judge, since that hears of other nodes' answers too.
+		// It does not take the receiver to be down, so any outage that was seen here is over.
+		if r.unanswered >= enough {
+			r.unanswered = 0
+		}
 	case refused || !again:
 		// An event may itself be what breaks its attempts, so its repeats say nothing about the receiver.
 		if r.unanswered++; r.unanswered == 1 {
@@ -250,7 +248,7 @@ func (r *results) fail(record *outcome.Record) {
 func (r *results) succeed(record *outcome.Record) bool {
 	wasDown := r.unanswered >= enough
 	r.add(record)
-	r.unanswered, r.repeatsSince = 0, time.Time{}
+	r.unanswered = 0
 	r.successes++
 	return wasDown || r.failures() == 0
 }

@@ -334,19 +334,7 @@ func TestAStuckEventsRepeatsAreNoOutage(t *testing.T) {
 	}
 	s.expect("receiver_down")
 
-	// Only an answer to another event shows that the fault lies with the stuck one.
-	for _, answered := range []bool{true, false} {
-		s.answer("", 200)
-		for range 6 {
-			s.wait(time.Minute)
-			repeat.Began = s.Now
-			if s.gate.Evidence.Attempt(&repeat); answered {
-				s.expect()
-				s.answer("", 200)
-			}
-		}
-	}
-	s.expect("receiver_down")
-	s.answer("", 200)
+	// The queue has heard that another node had an answer.
+	s.gate.Evidence.Attempt(&repeat)
 	s.expect()
 }

@@ -30,6 +30,9 @@ type Result struct {
 	Await func() (accepted bool)
 	// Err is for the log.
 	Err error
+
+	// seemsDown means that the receiver was shown as down, for the tenant or for all, after this result.
+	seemsDown bool
 }
 
 // Delivered reports whether the receiver accepted the event.

@@ -90,7 +90,7 @@ func (s *streak) add(seen symptom, lease *store.Lease) {
 func (s *streak) down() bool { return max(s.refusals, len(s.broken)) >= failuresUntilDown }
 
 // seemsDown is what operators are told. Unlike down, it need not mean that deliveries are throttled.
-func (s *streak) seemsDown() bool { return s.down() || s.silent }
+func (s *streak) seemsDown() bool { return s.down() || s.reported }
 
 // mayBeDown counts the stuck events too, since a receiver that came back only for a moment makes all those
 // that it had refused look stuck.
@@ -100,6 +100,8 @@ func (s *streak) mayBeDown() bool { return s.down() || s.refusals+s.stuck >= fai
 // Without tenants, all deliveries are one tenant's.
 type trouble struct {
 	streak
+	// tenant is the name, once one of its events has been stuck.
+	tenant string
 	// downAt is when the streak became an outage.
 	downAt time.Time
 	// wasDown outlasts the streak, because any answer ends an outage but only a success hastens.

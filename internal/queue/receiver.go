@@ -10,20 +10,25 @@ import (
 
 // Receiver is what this process knows about one queue's receiver, and about the deliveries that are on
 // their way to it. It outlives reloads, so the workers of successive configurations share it. The zero
-// value is a receiver that is up.
+// value is a receiver that is up, and that hears nothing from other nodes.
 type Receiver struct {
 	busy busySet
+	// memo names the one of memos in which nodes tell each other of answers. See answers.go.
+	memos store.Memos
+	memo  string
 
 	mu       sync.Mutex
 	troubles map[store.Group]*trouble
 	// answers counts the results that showed the receiver to be there.
 	answers uint64
-	// answeredAt has, for each tenant, when the latest attempt began that was answered.
+	// answeredAt has, for each tenant and for anyTenant, when the latest attempt began that was answered.
 	answeredAt map[store.Group]time.Time
 	// shared is the streak of all tenants that began to fail after the last answer.
 	shared sharedStreak
 	// announced means that the observer was told of an outage of the whole queue, and not yet of its end.
 	announced bool
+	// doubtedAlarms counts the reported silences that have ended without a stuck event passing.
+	doubtedAlarms int
 	// spreadAt is when the failing tenants were last made to probe in turn.
 	spreadAt time.Time
 	// recovered is what has yet to be hastened, and allWereDown makes the next success add everything.
@@ -59,7 +64,7 @@ func (s *sharedStreak) add(seen symptom, lease *store.Lease, tenants bool) {
 
 func (s *sharedStreak) down() bool { return s.failing.several && s.streak.down() }
 
-func (s *sharedStreak) seemsDown() bool { return s.down() || s.silent }
+func (s *sharedStreak) seemsDown() bool { return s.down() || s.reported }
 
 // finding is what one result changes beyond its own event.
 type finding struct {
@@ -120,6 +125,7 @@ func (r *Receiver) observe(p *Policy, lease *store.Lease, result *Result, taken,
 		f = r.observeAnswer(p, t, lease, result, now)
 	}
 	result.Free = seen.isFree(t.mayBeDown() || r.shared.mayBeDown())
+	result.seemsDown = t.seemsDown() || r.shared.seemsDown()
 	if result.Free && f.delay == 0 && seen == unavailable {
 		// The tenant is not known to be down, so nothing else keeps the event from being retried at once.
 		f.delay = longestProbeGap
@@ -157,7 +163,12 @@ func (r *Receiver) observeAnswer(p *Policy, t *trouble, lease *store.Lease, resu
 		f.queueDown = store.Off
 	}
 	wasSilent := t.silent || r.shared.silent
-	t.wasDown = t.wasDown || wasSilent
+	t.wasDown, r.allWereDown = t.wasDown || wasSilent, r.allWereDown || r.shared.silent
+	if result.Delivered() && isLongStuck(&lease.Delivery) {
+		r.doubtedAlarms = 0
+	} else if t.reported || r.shared.reported {
+		r.doubtedAlarms++
+	}
 	t.streak, t.gap, t.refusedAt = streak{}, 0, time.Time{}
 	r.noteAnswer(lease.Group, result.At)
 	r.shared, r.announced = sharedStreak{}, false
@@ -249,8 +260,9 @@ func (r *Receiver) probeInTurn(failed store.Group, now time.Time) (throttles []s
 func (r *Receiver) forgetOutages() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.troubles, func(_ store.Group, t *trouble) bool { return t.seemsDown() })
-	if r.shared.seemsDown() {
+	r.doubtedAlarms = 0
+	maps.DeleteFunc(r.troubles, func(_ store.Group, t *trouble) bool { return t.down() || t.silent })
+	if r.shared.down() || r.shared.silent {
 		r.shared = sharedStreak{}
 	}
 }

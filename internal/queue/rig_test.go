@@ -69,6 +69,7 @@ func numbered(prefix string, n int) (names []string) {
 // tenant/id, and may end in @subject.
 type rig struct {
 	store.Gate
+	memos  store.Memos
 	t      *testing.T
 	policy Policy
 	// node is the first that was started.
@@ -122,7 +123,7 @@ func withRigAlone(t *testing.T, policy Policy, test func(*testing.T, *rig)) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		s := &rig{Gate: opened.Gate("gate"), t: t, policy: policy}
+		s := &rig{Gate: opened.Gate("gate"), memos: opened, t: t, policy: policy}
 		defer func() {
 			s.locked(func() { s.reloading = false })
 			for _, n := range s.nodes {
@@ -134,7 +135,7 @@ func withRigAlone(t *testing.T, policy Policy, test func(*testing.T, *rig)) {
 			s.must(opened.Close())
 		}()
 		s.answerAll(accepted)
-		s.node = s.start(new(Receiver))
+		s.node = s.start(s.newReceiver())
 		test(t, s)
 	})
 }
@@ -145,6 +146,8 @@ func (s *rig) must(err error) {
 		s.t.Fatal(err)
 	}
 }
+
+func (s *rig) newReceiver() *Receiver { return NewReceiver(s.memos, "answers") }
 
 // start runs a worker with the rig's present policy. A new receiver makes it another process's.
 func (s *rig) start(receiver *Receiver) *node {
@@ -169,7 +172,7 @@ func (s *rig) stop() {
 
 func (s *rig) restart() {
 	s.stop()
-	s.node = s.start(new(Receiver))
+	s.node = s.start(s.newReceiver())
 }
 
 func (s *rig) locked(do func()) {

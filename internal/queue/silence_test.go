@@ -32,13 +32,13 @@ func TestAnOutageInWhichAllEventsLookStuckShowsAndEndsPromptly(t *testing.T) {
 				names := numbered("evt", c.events)
 				s.add(names...)
 				time.Sleep(time.Minute)
-				for _, lucky := range numbered("lucky", c.moments) {
+				for i, lucky := range numbered("lucky", c.moments) {
 					s.returnForAMoment(lucky)
-					time.Sleep(2 * time.Minute)
+					time.Sleep(stuckPatience << i)
 					s.expectDown(true)
 				}
 				if c.nodes > 1 {
-					other := new(Receiver)
+					other := s.newReceiver()
 					other.noteAnswer(s.event("evt0").Group, time.Now())
 					s.start(other)
 				}
@@ -121,6 +121,41 @@ func TestStuckEventsKeepTheirBackoffWhileOthersPass(t *testing.T) {
 		// The backoff alone leads to about 14 tries in an hour. Each answer may cost one more.
 		if tries := len(s.seen().tries) - minutes; tries > 16*stuck+minutes {
 			t.Errorf("the stuck events were tried %d times", tries)
+		}
+	})
+}
+
+func TestStuckEventsInAQuietQueueRaiseFewAlarms(t *testing.T) {
+	withRig(t, defaults(), func(t *testing.T, s *rig) {
+		s.answerBad(status(503))
+		s.add(numbered("bad", 5)...)
+		time.Sleep(time.Minute)
+		for _, name := range numbered("evt", 18) {
+			s.add(name)
+			time.Sleep(10 * time.Minute)
+		}
+		// The first outage, and then the silences that are reported after 2, 4 and 8 minutes.
+		if changes := s.seen().changes; len(changes) > 2*4 {
+			t.Errorf("the announcements are %v", changes)
+		}
+		s.answerAll(status(503))
+		s.add("new")
+		time.Sleep(10 * time.Second)
+		s.expectDown(true)
+	})
+}
+
+func TestProbingWithAStuckEventEndsAtRetryFor(t *testing.T) {
+	withRig(t, policyWith(func(p *Policy) { p.RetryFor = 20 * time.Minute }), func(t *testing.T, s *rig) {
+		s.answerBad(status(503))
+		s.add("bad")
+		time.Sleep(time.Second)
+		s.add("good")
+		time.Sleep(19 * time.Minute)
+		s.expectDown(true)
+		time.Sleep(2 * time.Minute)
+		if s.expectBacklog(0, 1); s.node.receiver.Down() {
+			t.Error("the receiver is still down")
 		}
 	})
 }

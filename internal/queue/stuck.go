@@ -21,10 +21,10 @@ func unavailableRun(d *store.Delivery) []store.Attempt {
 	return d.History
 }
 
-// Repeats503 reports whether a result is a further 503 for its event, and no probe's. Such results show
-// that the receiver is down only once they have lasted for [StuckPatience].
+// Repeats503 reports whether a result is a further 503 for its event, at a time when the queue neither
+// probes nor shows the receiver as down.
 func Repeats503(lease *store.Lease, result *Result) bool {
-	return symptomOf(&result.Attempt) == unavailable && !lease.Probing && len(unavailableRun(&lease.Delivery)) > 0
+	return symptomOf(&result.Attempt) == unavailable && !lease.Probing && !result.seemsDown && len(unavailableRun(&lease.Delivery)) > 0
 }
 
 // isStuck reports whether the receiver has answered another of the tenant's events since this one began to
@@ -47,7 +47,9 @@ func (r *Receiver) noteAnswer(group store.Group, began time.Time) {
 	if r.answeredAt == nil {
 		r.answeredAt = map[store.Group]time.Time{}
 	}
-	r.answeredAt[group] = later(r.answeredAt[group], began)
+	for _, group := range [...]store.Group{group, anyTenant} {
+		r.answeredAt[group] = later(r.answeredAt[group], began)
+	}
 }
 
 // timesStuck counts the 503s at the end of a delivery's history that it did not get as a probe.

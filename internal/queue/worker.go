@@ -146,6 +146,7 @@ func (w *Worker) Run() {
 	defer upkeep.Wait()
 	upkeep.Go(w.sweepUntilStopped)
 	upkeep.Go(w.hastenUntilStopped)
+	upkeep.Go(w.shareAnswersUntilStopped)
 
 	timer, stop := time.NewTimer(pollInterval), w.stop
 	defer timer.Stop()

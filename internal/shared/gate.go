@@ -27,6 +27,9 @@ type Gate struct {
 	// History has the notes that the store has yet to take.
 	History *history.History
 
+	name  string
+	memos store.Memos
+
 	mu        sync.Mutex
 	receivers map[string]*queue.Receiver
 }
@@ -37,7 +40,10 @@ func (s *Store) State(gate string) *Gate {
 	defer s.mu.Unlock()
 	if s.gates[gate] == nil {
 		stored := s.Gate(gate)
-		s.gates[gate] = &Gate{Stored: retirable{stored, s}, IDs: intake.NewDeduper(stored), History: history.New(stored).HeedErasures(s.Store), receivers: map[string]*queue.Receiver{}}
+		s.gates[gate] = &Gate{
+			Stored: retirable{stored, s}, IDs: intake.NewDeduper(stored), History: history.New(stored).HeedErasures(s.Store),
+			name: gate, memos: s.Store, receivers: map[string]*queue.Receiver{},
+		}
 	}
 	return s.gates[gate]
 }
@@ -48,7 +54,7 @@ func (g *Gate) Receiver(name string) *queue.Receiver {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.receivers[name] == nil {
-		g.receivers[name] = new(queue.Receiver)
+		g.receivers[name] = queue.NewReceiver(g.memos, "answers:"+g.name+":"+name)
 	}
 	return g.receivers[name]
 }
