@@ -23,8 +23,11 @@ type File struct {
 	// Fingerprint is that of an embedded file, for [MarkRestored]. It is empty for a backup.
 	Fingerprint string
 
-	// all has the records in any order, and ordered has every event before any id.
-	all, ordered source
+	// count reads the records in any order, and ordered has every event before any id.
+	count   func(keep func(record) bool, progress func(Contents)) (Contents, error)
+	ordered source
+	// keep says which records the file seems to have.
+	keep func(record) bool
 }
 
 // Open opens a backup, or the embedded file of a Caddy that has stopped using it.
@@ -54,7 +57,7 @@ func openBackup(file *os.File, size int64) *File {
 	only := func(kinds ...kind) source {
 		return filtered(copies.current, func(r record) bool { return slices.Contains(kinds, r.kind()) })
 	}
-	return &File{Closer: file, all: copies.all, ordered: inTurn(only(pauseKind, eventKind), only(idsKind, blockKind))}
+	return &File{Closer: file, count: copies.count, keep: everyRecord, ordered: inTurn(only(pauseKind, eventKind), only(idsKind, blockKind))}
 }
 
 // openEmbedded takes lastWrite for the time at which the file's events stopped ageing.
@@ -90,7 +93,10 @@ func openEmbedded(path string, lastWrite time.Time) (*File, error) {
 			return closed.EachBlock(func(gate string, b store.Block) error { return emit(&block{gate, b}) })
 		},
 	)
-	return &File{Closer: closed, Fingerprint: glimpse.Fingerprint, all: all, ordered: all}, nil
+	countAll := func(keep func(record) bool, progress func(Contents)) (Contents, error) {
+		return count(filtered(all, keep), progress)
+	}
+	return &File{Closer: closed, Fingerprint: glimpse.Fingerprint, count: countAll, keep: everyRecord, ordered: all}, nil
 }
 
 func inTurn(sources ...source) source {
@@ -118,16 +124,15 @@ func filtered(records source, keep func(record) bool) source {
 // SkipDelivered makes the file seem to lack the events that all their queues have delivered. Their ids
 // and their history stay.
 func (f *File) SkipDelivered() {
-	keep := func(r record) bool {
+	f.keep = func(r record) bool {
 		v, isEvent := r.(*event)
 		return !isEvent || v.undelivered()
 	}
-	f.all, f.ordered = filtered(f.all, keep), filtered(f.ordered, keep)
 }
 
 // Check reads all of the file, and fails if it is cut or damaged. A single damaged event of an embedded
 // file is no failure, and is reported in the contents.
-func (f *File) Check(progress func(Contents)) (Contents, error) { return count(f.all, progress) }
+func (f *File) Check(progress func(Contents)) (Contents, error) { return f.count(f.keep, progress) }
 
 // Batches passes the file to send, in batches for [Merge]. Each must be merged before the next, because
 // all events come before any id: the file's own ids would otherwise hide its events. The last batch may
@@ -144,7 +149,7 @@ func (f *File) Batches(send func(batch []byte, last bool) error) error {
 		w = newWriter(&content)
 		return err
 	}
-	err := f.ordered(func(r record) error {
+	err := filtered(f.ordered, f.keep)(func(r record) error {
 		if err := w.write(r); err != nil || w.written < batchBytes {
 			return err
 		}

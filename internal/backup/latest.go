@@ -1,10 +1,6 @@
 package backup
 
-import (
-	"slices"
-
-	"github.com/webhookgate/caddy-webhookgate/internal/store"
-)
+import "github.com/webhookgate/caddy-webhookgate/internal/store"
 
 // eventRef names an event among those of all gates.
 type eventRef struct {
@@ -14,19 +10,25 @@ type eventRef struct {
 
 // latestCopies finds the records that are out of date. An event that gains a delivery by a move while a backup
 // runs is copied again. A restore skips an event that it already has, so it must get only the latest copy.
+//
+// A gate's events are copied in the order of their sequence numbers, which a further copy breaks. So memory
+// grows only with the events that were moved during the backup.
 type latestCopies struct {
 	records source
-	// places has the place of each replayed event's last record. It is nil until all have been read once.
+	// places has the place of the last record of each event that came out of order. It is nil until all
+	// records have been read once.
 	places map[eventRef]int
 }
 
 // all passes on every record, and notes the places on its way.
 func (l *latestCopies) all(emit func(record) error) error {
-	places, place := map[eventRef]int{}, 0
+	places, highest, place := map[eventRef]int{}, map[string]store.Seq{}, 0
 	err := l.records(func(r record) error {
 		place++
-		if v, isEvent := r.(*event); isEvent && slices.ContainsFunc(v.deliveries, func(d delivery) bool { return d.Replays > 0 }) {
+		if v, isEvent := r.(*event); isEvent && v.seq <= highest[v.gate] {
 			places[eventRef{v.gate, v.summary.Key}] = place
+		} else if isEvent {
+			highest[v.gate] = v.seq
 		}
 		return emit(r)
 	})
@@ -50,3 +52,14 @@ func (l *latestCopies) current(emit func(record) error) error {
 		return !isEvent || place >= l.places[eventRef{v.gate, v.summary.Key}]
 	})(emit)
 }
+
+// count counts each event that keep accepts once. It reads the records twice only if some may be out of date.
+func (l *latestCopies) count(keep func(record) bool, progress func(Contents)) (Contents, error) {
+	contents, err := count(filtered(l.all, keep), progress)
+	if err != nil || len(l.places) == 0 {
+		return contents, err
+	}
+	return count(filtered(l.current, keep), func(Contents) {})
+}
+
+func everyRecord(record) bool { return true }

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -80,9 +81,25 @@ func TestBackupHasBothDeliveriesOfAnEventThatAreMovedInTurn(t *testing.T) {
 				if happened = reads > moment; one != 1 || two == 0 || merged.Known > 0 {
 					t.Fatalf("with the second move at read %d of %d, queue one has %d and two has %d: %+v", moment, reads, one, two, merged)
 				}
+				if from.saved.Events != merged.Events || to.checked.Events != merged.Events {
+					t.Errorf("%d events were saved and %d checked, but %d restored", from.saved.Events, to.checked.Events, merged.Events)
+				}
 				from.stop()
 				to.stop()
 			}
 		})
+	}
+}
+
+func TestARestoreNotesNoEventThatWasReplayedBeforeItsBackup(t *testing.T) {
+	t.Parallel()
+	from := newSite(t)
+	for _, id := range []string{"first", "second"} {
+		from.send("b", id, 1, "one")
+		from.move(id, "b", "a")
+	}
+	copies := latestCopies{records: readStream(bytes.NewReader(read(t, from.backUp(from.Store))))}
+	if contents, err := copies.count(everyRecord, quietly); err != nil || contents.Events != 2 || len(copies.places) > 0 {
+		t.Errorf("counted %+v and noted %v: %v", contents, copies.places, err)
 	}
 }

@@ -29,6 +29,8 @@ type site struct {
 	t     *testing.T
 	path  string
 	order queue.Order
+	// saved is what the latest backup was said to hold, and checked is the same for the latest restore.
+	saved, checked Contents
 }
 
 func newSite(t *testing.T) *site { return openSite(t, filepath.Join(t.TempDir(), bolt.FileName)) }
@@ -122,8 +124,9 @@ func (s *site) backUp(from store.Store) string {
 	var stream bytes.Buffer
 	check(s.t, Write(s.t.Context(), &stream, from, map[string][]string{"a": {"one", "two"}, "b": {"one", "two"}}))
 	path := filepath.Join(s.t.TempDir(), "backup")
-	_, err := Save(path, &stream, quietly)
+	saved, err := Save(path, &stream, quietly)
 	check(s.t, err)
+	s.saved = saved
 	return path
 }
 
@@ -140,7 +143,7 @@ func (s *site) restoreSome(path string, most int) (total Merged, whole bool) {
 	file, err := Open(path)
 	check(s.t, err)
 	defer file.Close()
-	_, err = file.Check(quietly)
+	s.checked, err = file.Check(quietly)
 	check(s.t, err)
 	err = file.Batches(func(batch []byte, _ bool) error {
 		if most--; most < 0 {

@@ -20,7 +20,14 @@ func Save(path string, in io.Reader, progress func(Contents)) (Contents, error) 
 		return Contents{}, fmt.Errorf("cannot write in %s: %w", filepath.Dir(path), errors.Unwrap(err))
 	}
 	defer os.Remove(draft.Name())
-	contents, err := count(readStream(io.TeeReader(in, draft)), progress)
+	// Each reading starts with what the draft has so far, so only the first takes anything from in.
+	copies := latestCopies{records: func(emit func(record) error) error {
+		if _, err := draft.Seek(0, io.SeekStart); err != nil {
+			return err
+		}
+		return readStream(io.MultiReader(draft, io.TeeReader(in, draft)))(emit)
+	}}
+	contents, err := copies.count(everyRecord, progress)
 	if err == nil {
 		err = draft.Sync()
 	}
