@@ -109,12 +109,13 @@ func (e *erasure) pass(req EraseRequest) error {
 
 func (e *erasure) eraseStored(keys []store.Key, req EraseRequest) (map[store.Key]error, error) {
 	kept, answers := e.service.Store.Gate(e.gate.Name), map[store.Key]error{}
+	matches, err := e.service.readKeys(e.gate, keys)
+	if err != nil {
+		return nil, err
+	}
 	var stored [][]store.Entry
-	for _, key := range keys {
-		match, err := e.service.readKey(e.gate, key)
-		switch {
-		case err != nil:
-			return nil, err
+	for i, key := range keys {
+		switch match := matches[i]; {
 		case len(match.entries) > 0:
 			stored, answers[key] = append(stored, match.entries), queue.MayErase(match.entries, req.Undelivered, kept.Now())
 		case !req.DryRun && match.remembered.IsZero():
@@ -129,7 +130,6 @@ func (e *erasure) eraseStored(keys []store.Key, req EraseRequest) (map[store.Key
 		return answers, nil
 	}
 	var results []error
-	var err error
 	kept.Yield(func() { results, err = queue.Erase(kept, stored, req.Undelivered, e.gate.Remember) })
 	for i, result := range results {
 		answers[stored[i][0].Key] = result
