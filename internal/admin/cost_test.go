@@ -9,6 +9,7 @@ import (
 
 	"github.com/webhookgate/caddy-webhookgate/internal/history"
 	"github.com/webhookgate/caddy-webhookgate/internal/outcome"
+	"github.com/webhookgate/caddy-webhookgate/internal/queue"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
@@ -188,5 +189,32 @@ func TestStepsWidenForSmallEventsOnly(t *testing.T) {
 		if got := sizeAfter(slices.Repeat([]store.Entry{{Delivery: store.Delivery{Size: size}}}, batchSize)); got != want {
 			t.Errorf("after events of %d bytes, a step takes %d, want %d", size, got, want)
 		}
+	}
+}
+
+func TestAPageOfAnExportCountsTheRequestsThatAnotherQueueKeeps(t *testing.T) {
+	const events, size = 12, 1 << 20
+	r := newBulkRig(t)
+	r.Gates[0].Queues = append(r.Gates[0].Queues, idleQueue("other"))
+	node := history.New(r.Store.Gate("a"))
+	for i := range events {
+		event := &store.Event{
+			Summary: store.Summary{Key: store.Key{ID: strconv.Itoa(i)}, Received: time.Now()},
+			Request: store.Request{Method: "POST", Body: make([]byte, size)},
+		}
+		if _, err := queue.Admit(r.Store.Gate("a"), event, []*queue.Policy{r.Gates[0].Queues[0].Policy}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, e := range r.list("a") {
+		node.Add(history.Note{Kind: history.Arrival, At: e.Seq, Stored: true, Key: e.Key, Outcome: outcome.Queued})
+		node.Add(history.Note{Kind: history.Attempt, At: e.Seq + 1, Key: e.Key, Queue: "other", Outcome: outcome.Delivered})
+	}
+	if err := node.Close(); err != nil {
+		t.Fatal(err)
+	}
+	page, err := r.Export(t.Context(), ExportRequest{Filter: Filter{Gate: "a", Queue: "other"}})
+	if err != nil || len(page.Events) != exportBytes/size || page.Events[0].Body == nil || page.Next == "" {
+		t.Errorf("the first page has %d events: %v", len(page.Events), err)
 	}
 }

@@ -146,7 +146,7 @@ func nextEvents(list *listing) (rows []*Event, cursor string, err error) {
 			return rows, list.cursor(), nil
 		}
 		if list.reached, read = row.place, read+row.cost; row.event != nil && !row.sameEvent(taken) {
-			rows, size, taken = append(rows, row.event), size+row.event.Size, row.place
+			rows, size, taken = append(rows, row.event), size+max(row.event.Size, row.requestSize), row.place
 		}
 	}
 }

@@ -31,6 +31,8 @@ type row struct {
 	event *Event
 	// cost is about how many stored deliveries could have been read in the time that it took.
 	cost int
+	// requestSize is set for a row from the history if the event is stored, perhaps only for another queue.
+	requestSize int64
 }
 
 // source yields rows in the order of their list.

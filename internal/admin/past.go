@@ -85,6 +85,10 @@ func (p *pastSource) rowsOf(match *found) (rows []row) {
 			events = append(events, match.storedEvent(entry))
 		}
 	}
+	var requestSize int64
+	if len(match.entries) > 0 {
+		requestSize = match.entries[0].Summary.Size
+	}
 	at := place{Position: history.PositionOf(summary.Arrived, summary.Key), gate: p.gate.Name}
 	for i, event := range events {
 		queue := event.Queue
@@ -92,7 +96,7 @@ func (p *pastSource) rowsOf(match *found) (rows []row) {
 			queue = store.InlineQueue
 		}
 		if cmp.Or(p.filter.State, event.State) == event.State && cmp.Or(p.filter.Queue, queue) == queue {
-			rows = append(rows, row{place: place{at.Position, at.gate, cmp.Or(event.Queue, anyQueue)}, event: &events[i], cost: 1})
+			rows = append(rows, row{place: place{at.Position, at.gate, cmp.Or(event.Queue, anyQueue)}, event: &events[i], cost: 1, requestSize: requestSize})
 		}
 	}
 	if len(rows) == 0 {
