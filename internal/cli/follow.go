@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/admin"
+	"github.com/webhookgate/caddy-webhookgate/internal/sleep"
 )
 
 const followInterval = 250 * time.Millisecond
@@ -38,10 +39,7 @@ func (o *operator) follow(req admin.FollowRequest) error {
 			o.note("Waiting, because %s. The list will go on from here.", err)
 		}
 		if !answer.More {
-			select {
-			case <-ctx.Done():
-			case <-time.After(followInterval):
-			}
+			sleep.For(followInterval, ctx.Done())
 		}
 	}
 	if req.Cursor != "" {

@@ -9,6 +9,7 @@ import (
 	"github.com/webhookgate/caddy-webhookgate/internal/inject"
 	"github.com/webhookgate/caddy-webhookgate/internal/notify"
 	"github.com/webhookgate/caddy-webhookgate/internal/problem"
+	"github.com/webhookgate/caddy-webhookgate/internal/sleep"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
@@ -38,12 +39,7 @@ type Watcher struct {
 func (w Watcher) Run(stop <-chan struct{}) {
 	var sending sync.WaitGroup
 	defer sending.Wait()
-	for {
-		select {
-		case <-stop:
-			return
-		case <-time.After(watchInterval / inject.WatchSpeed):
-		}
+	for sleep.For(watchInterval/inject.WatchSpeed, stop) {
 		problems := w.Problems()
 		w.logChanges(problems)
 		now := time.UnixMilli(time.Now().UnixMilli() * int64(inject.WatchSpeed))
