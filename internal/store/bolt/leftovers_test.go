@@ -92,6 +92,61 @@ func TestScrubLeavesNoKeyOfADeletedEvent(t *testing.T) {
 	}
 }
 
+func TestScrubClearsEventsEvenIfTheirKeysCannotBeDeleted(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		r := newDiskRig(t)
+		add(t, r.Store, store.Delivery{State: store.Dead}, "erased event")
+		r.move(store.Finished, "erased event")
+		for range 3 {
+			r.faults <- failBefore
+		}
+		if err := r.Scrub(); !errors.Is(err, syscall.EIO) {
+			t.Errorf("error = %v", err)
+		}
+		if strings.Contains(testrig.ReadFile(t, r.path), "erased event") {
+			t.Error("the file still has the event")
+		}
+	})
+}
+
+func TestScrubOnAFullDiskLeavesNoLeftovers(t *testing.T) {
+	t.Parallel()
+	r := newDiskRig(t)
+	r.db.NoSync, r.db.MaxSize = true, 6<<20
+	var ids []string
+	for {
+		id := strconv.Itoa(len(ids))
+		_, err := r.Gate("gate").Insert(insertion(id, make([]byte, 2000), store.Delivery{State: store.Dead}))
+		if isFull(err) {
+			break
+		}
+		must(t, err)
+		ids = append(ids, id)
+	}
+	r.move(store.Finished, ids[:len(ids)/10]...)
+	must(t, r.Scrub())
+	if keys, want := filedKeys(t, r.Store), len(ids)-len(ids)/10; keys != want || want < 200 {
+		t.Errorf("%d keys are left for %d events", keys, want)
+	}
+}
+
+func TestLeftoversDoNotPileUpOverShortRuns(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		r := newDiskRig(t)
+		for _, id := range []string{"a", "b", "c"} {
+			add(t, r.Store, store.Delivery{State: store.Dead}, id)
+			r.move(store.Finished, id)
+			r.restart()
+			time.Sleep(PruneInterval / 10)
+		}
+		if keys := filedKeys(t, r.Store); keys != 0 {
+			t.Errorf("%d keys are left", keys)
+		}
+	})
+}
+
 func TestAReplayWritesFewPagesHoweverManyDeadLettersThereAre(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it needs 20,000 events")

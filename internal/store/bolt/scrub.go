@@ -23,13 +23,22 @@ var errClosing = errors.New("the store is closing")
 // Scrub implements [store.Store] by overwriting the free pages with zeros. bbolt writes whole pages from
 // clean buffers, so a page that is in use has nothing deleted in it, and one pass is enough however pages
 // are reused meanwhile. Nothing refers to a free page, so a crash does no harm, and no room is needed.
-func (s *Store) Scrub() (err error) {
-	if err := s.deleteLeftovers(); err != nil {
-		return fmt.Errorf("clearing the index of %s: %w", s.path, err)
+//
+// The leftovers are deleted first, and that does need room. If it fails, the bodies are cleared all the same.
+func (s *Store) Scrub() error {
+	indexErr := s.deleteLeftovers()
+	if err := s.scrubFreePages(); err != nil {
+		return fmt.Errorf("clearing the free pages of %s: %w", s.path, err)
+	} else if indexErr != nil {
+		return fmt.Errorf("clearing the index of %s: %w", s.path, indexErr)
 	}
+	return nil
+}
+
+func (s *Store) scrubFreePages() error {
 	s.tidying.Lock()
 	defer s.tidying.Unlock()
-	err = s.betweenWrites(func() error {
+	err := s.betweenWrites(func() error {
 		if err := s.keepName(); err != nil {
 			return err
 		}
@@ -44,10 +53,7 @@ func (s *Store) Scrub() (err error) {
 			err = errClosing
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("clearing the free pages of %s: %w", s.path, err)
-	}
-	return nil
+	return err
 }
 
 // scrubFrom clears some pages durably, and returns the number of the next one, or -1 at the end of the file.

@@ -126,6 +126,8 @@ func Open(path string, around func(commit func() error) error) (*Store, error) {
 		return nil, explainOpening(path, err)
 	}
 	s.every(PruneInterval, s.prune)
+	// Without a first run at once, the leftovers of processes that each end before a tick would pile up.
+	s.background.Go(s.pruneLeftovers)
 	s.every(PruneInterval, s.pruneLeftovers)
 	s.every(PruneInterval, s.shrinkWhenMostlyFree())
 	s.background.Go(s.probeWhenAsked)
