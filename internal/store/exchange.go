@@ -136,7 +136,7 @@ const SmallRequest = 64 << 10
 type Lease struct {
 	Entry
 	// Request is the sealed request, for [DecodeRequest]. It is nil for one above SmallRequest, and
-	// may be nil for any other.
+	// may be nil for any other. It must not be changed, since other queues' leases may have the same bytes.
 	Request []byte
 	// Probing says that the group is limited to one lease at a time.
 	Probing bool

@@ -81,8 +81,9 @@ type proxied struct {
 	// tries another upstream.
 	small       *body.Buffer
 	smallSource io.ReadCloser
-	// readers counts the round trips and the uploads that are under way. An upload begins within a round
-	// trip, and may outlast it. Nothing else reads small.
+	// readers counts the round trips and the uploads that are under way, since nothing else reads small.
+	// FastCGI reads within its round trip. An HTTP upload may outlast that, but every version of HTTP calls
+	// the trace's GotConn within the round trip, and WroteRequest at most once and after its last read.
 	readers atomic.Int32
 	// status is the answer to the last request that carried the event.
 	status int
