@@ -63,22 +63,6 @@ func TestLeftoversGoInTimeOrAfterACrashAndNeededKeysStay(t *testing.T) {
 	})
 }
 
-func TestLeftoversOutlastAFailedWrite(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		r := newDiskRig(t)
-		add(t, r.Store, store.Delivery{State: store.Dead}, "a")
-		r.move(store.Pending, "a")
-		for range 3 {
-			r.faults <- failBefore
-		}
-		if err := r.deleteLeftovers(); !errors.Is(err, syscall.EIO) || filedKeys(t, r.Store) != 1 {
-			t.Fatalf("error = %v", err)
-		}
-		testrig.Eventually(t, "the key to go", func() bool { return filedKeys(t, r.Store) == 0 })
-	})
-}
-
 func TestScrubLeavesNoKeyOfADeletedEvent(t *testing.T) {
 	t.Parallel()
 	r := newDiskRig(t)
@@ -92,7 +76,7 @@ func TestScrubLeavesNoKeyOfADeletedEvent(t *testing.T) {
 	}
 }
 
-func TestScrubClearsEventsEvenIfTheirKeysCannotBeDeleted(t *testing.T) {
+func TestLeftoversOutlastAFailedWriteAndTheirEventsAreScrubbedAllTheSame(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := newDiskRig(t)
@@ -101,12 +85,13 @@ func TestScrubClearsEventsEvenIfTheirKeysCannotBeDeleted(t *testing.T) {
 		for range 3 {
 			r.faults <- failBefore
 		}
-		if err := r.Scrub(); !errors.Is(err, syscall.EIO) {
-			t.Errorf("error = %v", err)
+		if err := r.Scrub(); !errors.Is(err, syscall.EIO) || filedKeys(t, r.Store) != 1 {
+			t.Fatalf("error = %v", err)
 		}
 		if strings.Contains(testrig.ReadFile(t, r.path), "erased event") {
 			t.Error("the file still has the event")
 		}
+		testrig.Eventually(t, "the key to go", func() bool { return filedKeys(t, r.Store) == 0 })
 	})
 }
 
