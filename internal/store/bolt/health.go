@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"sync/atomic"
 	"time"
 
@@ -62,13 +63,14 @@ func (s *Store) checkLength() error {
 		return loss
 	}
 	known := s.length.Load()
-	info, err := s.handle.Stat()
+	// Stat would slow the next commit, as name_linux.go explains. Nothing uses the handle's position.
+	length, err := s.handle.Seek(0, io.SeekEnd)
 	if err != nil {
 		return err
-	} else if info.Size() < known {
+	} else if length < known {
 		return s.noteLoss(errors.New("it has been cut short"))
 	}
-	s.length.CompareAndSwap(known, info.Size())
+	s.length.CompareAndSwap(known, length)
 	return nil
 }
 

@@ -20,6 +20,9 @@ var errFileGone = errors.New("has been deleted or moved")
 // checkName returns store.ErrNotDurable unless the path still leads to the open file. Writes
 // to a file that has lost its name succeed, but a restart would find none of them.
 func checkName(path string, open fs.FileInfo) error {
+	if surelyLeadsTo(path, open) {
+		return nil
+	}
 	found, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
