@@ -156,7 +156,7 @@ type Events interface {
 	// LookUp answers for each key as Find and then [IDs.Remembered] would, in few round trips.
 	LookUp([]Key) ([]Known, error)
 	// ReadRequests returns each event's sealed request in few round trips, or nil where ReadRequest
-	// would return ErrNotFound. The caller chooses no more events than it has memory for.
+	// would return ErrNotFound or finds that event damaged. The caller chooses no more events than it has memory for.
 	ReadRequests([]Seq) ([][]byte, error)
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"go.etcd.io/bbolt"
@@ -87,6 +88,42 @@ func TestDamagedPendingDeliveryIsTakenAndCanBeDropped(t *testing.T) {
 	answer, err = exchange(r.Store, 9, store.Step{Seq: l.Seq, Version: l.Version, Owner: l.Owner})
 	if err != nil || len(answer.Leases) != 1 || backlog(t, r.Store).PendingBytes != answer.Leases[0].Delivery.Size {
 		t.Errorf("took %+v, %v, with %+v", answer, err, backlog(t, r.Store))
+	}
+}
+
+func TestDamagedPageCostsOneOfManyRequests(t *testing.T) {
+	t.Parallel()
+	r := newDiskRig(t)
+	g, body := r.Gate("gate"), make([]byte, 8*chunkSize)
+	copy(body[4*chunkSize:], "the middle")
+	large, err := g.Insert(insertion("large", body, store.Delivery{}))
+	must(t, err)
+	add(t, r.Store, store.Delivery{}, "small")
+
+	// The page that has the middle of the body loses its header.
+	middle := int64(strings.Index(testrig.ReadFile(t, r.path), "the middle"))
+	must(t, r.db.View(func(tx *bbolt.Tx) error {
+		size := int64(r.db.Info().PageSize)
+		for id := int64(0); ; id++ {
+			page, err := tx.Page(int(id))
+			if err != nil {
+				return err
+			} else if page.Type == "free" {
+				continue
+			}
+			start := id * size
+			if id += int64(page.OverflowCount); (id+1)*size > middle {
+				_, err = r.handle.WriteAt(make([]byte, pageHeaderSize), start)
+				return err
+			}
+		}
+	}))
+	if _, err := g.ReadRequest(large.Seq, nil); !errors.Is(err, store.ErrDamaged) {
+		t.Fatalf("the damaged request gives %v", err)
+	}
+	requests, err := g.ReadRequests([]store.Seq{large.Seq, find(t, r.Store, "small").Seq})
+	if err != nil || requests[0] != nil || requests[1] == nil {
+		t.Errorf("read %d requests, %v", len(requests), err)
 	}
 }
 

@@ -92,7 +92,7 @@ func (g *gate) ReadRequests(seqs []store.Seq) ([][]byte, error) {
 	for i, seq := range seqs {
 		if request, err := g.ReadRequest(seq, []byte{}); err == nil {
 			requests[i] = request
-		} else if !errors.Is(err, store.ErrNotFound) {
+		} else if !errors.Is(err, store.ErrNotFound) && !errors.Is(err, store.ErrDamaged) {
 			return nil, err
 		}
 	}
