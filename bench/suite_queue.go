@@ -15,7 +15,7 @@ func queueTrial(name string, kind storeKind, options ...string) trial {
 func queueSuite(b *bench) {
 	b.text("A `deliver` case is timed from its first request to its last delivery, at the default concurrency or at 64. " +
 		"An `acknowledge` case has delivery paused. With four queues, the rate is that of deliveries. Latencies are those of the acknowledgement.")
-	trials := []trial{plainTrial}
+	trials, larger := []trial{plainTrial}, []trial{plainTrial}
 	for _, kind := range []storeKind{onRedis, embedded} {
 		usual, wide := queueTrial("deliver-"+string(kind), kind), queueTrial("deliver-64-"+string(kind), kind, "concurrency 64")
 		usual.goals = []goal{{rate, plainTrial.name, atLeast(0.6)}}
@@ -25,9 +25,10 @@ func queueSuite(b *bench) {
 		four := queueTrial("four-queues-"+string(kind), kind)
 		four.route = gateDirective(secretOption, queueBlock("a"), queueBlock("b"), queueBlock("c"), queueBlock("d"))
 		four.fanOut, four.goals = 4, []goal{{rate, usual.name, atLeast(1.5)}}
-		trials = append(trials, usual, wide, paused, four)
+		trials, larger = append(trials, usual, wide, paused, four), append(larger, usual.without(plainTrial.name))
 	}
 	b.compare(comparison{"queue/2KiB", twoKiB, 6000, trials})
+	b.compare(comparison{"queue/20KiB", 20 << 10, 3000, larger})
 	b.forEachStore("queue/idle", b.idleQueue)
 }
 
