@@ -60,7 +60,7 @@ func (r *Receiver) observeStuck(p *Policy, t *trouble, lease *store.Lease, now t
 	t.addStuck(now)
 	r.shared.addStuck(now)
 	r.shared.stuckTenants.add(lease.Group, p.Tenants)
-	own, shared := t.mayBeDown(), r.shared.stuckTenants.several && r.shared.streak.mayBeDown()
+	own, shared := t.mayBeDown(), r.shared.stuckTenants.several && r.shared.mayBeDown()
 	if own {
 		t.checkPatience(r.doubtedAlarms, now)
 	}

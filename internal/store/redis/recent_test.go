@@ -22,8 +22,10 @@ func TestRecentRequestsAreBounded(t *testing.T) {
 		if recent.take(fmt.Sprint(fitting-1)) == nil || recent.take(fmt.Sprint(fitting)) != nil {
 			t.Error("it is not the first requests that are kept, up to the limit")
 		}
-		if recent.take("0") == nil || recent.take("0") == nil || recent.take("0") != nil {
-			t.Error("a request for two queues was not given exactly twice")
+		for i, want := range []bool{true, true, false} {
+			if given := recent.take("0") != nil; given != want {
+				t.Errorf("take %d of a request for two queues found it: %t", i+1, given)
+			}
 		}
 		if recent.add([]byte("new"), request, 1); recent.take("new") == nil {
 			t.Error("a request that was taken left no room")
