@@ -225,5 +225,9 @@ func (s *Store) probe(m markedMaster, births []byte) finding {
 	if r.number() == 1 || audit.memory.isSpent() {
 		f.err = cmp.Or(f.err, errFull)
 	}
+	if f.err == nil {
+		// Redis 6.2 applies min-replicas-to-write only to plain commands, such as those that upload a large request.
+		f.err = s.quick.Del(ctx, m.key+":absent").Err()
+	}
 	return f
 }
