@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -49,7 +50,9 @@ var errFull = errors.New("the Redis server is full: it has reached maxmemory; ra
 
 // stopsReads is false for a master that refuses only writes. A replica's data may be stale, so it is never read.
 func (f finding) stopsReads() bool {
-	return f.err != nil && !errors.Is(f.err, errFull) && !redis.HasErrorPrefix(f.err, "NOREPLICAS") && !redis.HasErrorPrefix(f.err, "MISCONF")
+	// Redis 6.2 puts the script's line before an error's code.
+	hasCode := func(code string) bool { return strings.Contains(f.err.Error(), code+" ") }
+	return f.err != nil && !errors.Is(f.err, errFull) && !hasCode("NOREPLICAS") && !hasCode("MISCONF")
 }
 
 // Health implements [store.Store]. It audits every master afresh, tries a write on each, and reports the
