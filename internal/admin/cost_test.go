@@ -175,16 +175,20 @@ func TestAnExportAndADropReadManyEventsAtOnce(t *testing.T) {
 }
 
 func TestStepsWidenForSmallEventsOnly(t *testing.T) {
-	r := newBulkRig(t)
-	r.addMany("a", "", batchSize+widestBatch+1)
-	r.repeat(r.Drop, ActionRequest{Filter: Filter{Gate: "a", State: "pending"}})
-	var steps []int
-	for _, change := range r.changes {
-		steps = append(steps, change.Events)
-	}
-	if want := []int{batchSize, widestBatch, 1}; !slices.Equal(steps, want) {
-		t.Errorf("the steps changed %v events, want %v", steps, want)
-	}
+	// A step also ends when it has read for long, which under a simulated clock it never has.
+	synctest.Test(t, func(t *testing.T) {
+		r := newBulkRig(t)
+		r.addMany("a", "", batchSize+widestBatch+1)
+		time.Sleep(time.Second)
+		r.repeat(r.Drop, ActionRequest{Filter: Filter{Gate: "a", State: "pending"}})
+		var steps []int
+		for _, change := range r.changes {
+			steps = append(steps, change.Events)
+		}
+		if want := []int{batchSize, widestBatch, 1}; !slices.Equal(steps, want) {
+			t.Errorf("the steps changed %v events, want %v", steps, want)
+		}
+	})
 	for size, want := range map[int64]int{0: widestBatch, 8 << 10: 512, 1 << 20: batchSize} {
 		if got := sizeAfter(slices.Repeat([]store.Entry{{Delivery: store.Delivery{Size: size}}}, batchSize)); got != want {
 			t.Errorf("after events of %d bytes, a step takes %d, want %d", size, got, want)
