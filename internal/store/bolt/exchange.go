@@ -182,6 +182,10 @@ func (c *change) step(g *gate, name string, step *store.Step, now int64) store.S
 	}
 
 	to := step.To
+	// A finished delivery would be deleted with its event straight away, unless another queue keeps that.
+	if to != nil && to.State == store.Finished && !e.isNeededBeyond(name) {
+		to = nil
+	}
 	// On a full disk the few free pages are needed to drain the queue, so the history does not grow.
 	if to != nil && old != nil && len(to.History) > 0 && diskIsFull(c.tx) {
 		to = new(*to)

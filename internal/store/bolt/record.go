@@ -164,6 +164,11 @@ func (e *event) keyPlace() keyPlace {
 	return place
 }
 
+// isNeededBeyond reports whether any other queue keeps the event.
+func (e *event) isNeededBeyond(queue string) bool {
+	return slices.ContainsFunc(e.deliveries, func(d *delivery) bool { return d.queue != queue && d.State != store.Finished })
+}
+
 // listOrder names one of the two lists that a queue has for each state.
 type listOrder byte
 

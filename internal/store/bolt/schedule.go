@@ -61,6 +61,8 @@ type queue struct {
 	turns, idle *btree.BTreeG[*group]
 	// nextLease is when a take's Interval allows another lease.
 	nextLease int64
+	// pivot is for searching the trees, which would make each new one an allocation.
+	pivot pending
 }
 
 func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
@@ -93,8 +95,14 @@ func firstFrom[T any](tree *btree.BTreeG[*T], pivot *T) (first *T) {
 	return first
 }
 
+// pivotAt returns p as a pivot, which is valid until the next call.
+func (q *queue) pivotAt(p pending) *pending {
+	q.pivot = p
+	return &q.pivot
+}
+
 func (q *queue) get(seq store.Seq) *pending {
-	p, _ := q.bySeq.Get(&pending{seq: seq})
+	p, _ := q.bySeq.Get(q.pivotAt(pending{seq: seq}))
 	return p
 }
 
@@ -103,7 +111,7 @@ func (q *queue) head(lane store.Lane) *pending {
 	if lane == 0 {
 		return nil
 	}
-	if p := firstFrom(q.byLane, &pending{lane: lane, since: math.MinInt64}); p != nil && p.lane == lane {
+	if p := firstFrom(q.byLane, q.pivotAt(pending{lane: lane, since: math.MinInt64})); p != nil && p.lane == lane {
 		return p
 	}
 	return nil
@@ -111,7 +119,7 @@ func (q *queue) head(lane store.Lane) *pending {
 
 // firstReady returns the delivery of a group that is to be taken next, or nil.
 func (q *queue) firstReady(id store.Group) *pending {
-	if p := firstFrom(q.ready, &pending{group: id, due: math.MinInt64}); p != nil && p.group == id {
+	if p := firstFrom(q.ready, q.pivotAt(pending{group: id, due: math.MinInt64})); p != nil && p.group == id {
 		return p
 	}
 	return nil
