@@ -22,9 +22,16 @@ type job struct {
 	settlement
 }
 
+// newJob copies the lease, so that a slow attempt does not keep the requests of a whole take in memory.
+func newJob(lease *store.Lease) *job {
+	j := &job{lease: *lease}
+	j.settlement = settlementOf(&j.lease.Entry)
+	return j
+}
+
 // releaseOf returns the job that ends a lease which has run out.
 func releaseOf(entry *store.Entry) *job {
-	j := &job{lease: store.Lease{Entry: *entry}, settlement: settlementOf(entry)}
+	j := newJob(&store.Lease{Entry: *entry})
 	if j.expired = true; entry.Damaged {
 		j.result = damage(store.ErrDamaged)
 	}
@@ -33,7 +40,8 @@ func releaseOf(entry *store.Entry) *job {
 
 // start hands a new lease to a goroutine.
 func (w *Worker) start(lease *store.Lease, taken time.Time) {
-	j := &job{lease: *lease, taken: taken, second: !w.receiver.busy.add(lease.Seq), settlement: settlementOf(&lease.Entry)}
+	j := newJob(lease)
+	j.taken, j.second = taken, !w.receiver.busy.add(lease.Seq)
 	// While a change of order spreads, nodes with the old configuration still admit events by theirs.
 	order := w.policy.Order
 	j.relane = w.settings.LaneRule == string(order) && !lease.Damaged && lease.Lane != order.Lane(&lease.Summary)

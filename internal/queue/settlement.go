@@ -13,7 +13,7 @@ import (
 // changed delivery or a lack of room, and then the next step is decided from what it said.
 type settlement struct {
 	// current is the delivery as the store last reported it.
-	current store.Entry
+	current *store.Entry
 	// owner had the lease, on a delivery that had been pending from since.
 	owner store.Token
 	since time.Time
@@ -35,7 +35,7 @@ type settlement struct {
 }
 
 func settlementOf(entry *store.Entry) settlement {
-	return settlement{current: *entry, owner: entry.Owner, since: entry.Since}
+	return settlement{current: entry, owner: entry.Owner, since: entry.Since}
 }
 
 // rewrite returns the step that replaces a delivery with a copy of itself, for the caller to change.
@@ -79,12 +79,12 @@ func damage(err error) *Result {
 
 // decide sets the step to make.
 func (s *settlement) decide(p *Policy, pauses []store.Pause, now time.Time) {
-	s.step = rewrite(&s.current)
+	s.step = rewrite(s.current)
 	s.step.IfExpired = s.expired
 	switch to := s.step.To; {
 	case s.result != nil && s.result.Delivered():
 		to.Attempts++
-		s.step.Remember = p.markDelivered(&s.current, to, &s.result.Attempt, now)
+		s.step.Remember = p.markDelivered(s.current, to, &s.result.Attempt, now)
 	case to.Drop != store.Stay:
 		s.step.To, s.step.Forget = nil, to.Drop == store.DropAndForget
 	case s.result == nil:
@@ -187,7 +187,7 @@ func (s *settlement) accept(answer *store.Stepped) (next store.State, done bool)
 		s.deadFull, s.tight = s.deadFull || s.tight, !s.tight
 		return 0, false
 	case store.Changed:
-		if s.current = *answer.Current; s.stillApplies() {
+		if s.current = answer.Current; s.stillApplies() {
 			return 0, false
 		}
 	case store.Gone:
@@ -200,7 +200,7 @@ func (s *settlement) accept(answer *store.Stepped) (next store.State, done bool)
 
 // stillApplies reports whether there is anything to record in a delivery that someone else has changed.
 func (s *settlement) stillApplies() bool {
-	now := &s.current
+	now := s.current
 	switch {
 	case s.expired:
 		return false

@@ -126,3 +126,25 @@ func FuzzDelivery(f *testing.F) {
 		return &delivery, err
 	})
 }
+
+func TestARequestIsSealedAlikeInPartsAndInOnePiece(t *testing.T) {
+	if got, want := sampleRequest.AppendSealed([]byte("before")), append([]byte("before"), sealRequest(&sampleRequest)...); !bytes.Equal(got, want) {
+		t.Errorf("got %x, want %x", got, want)
+	}
+}
+
+func TestAddingToADecodedHeaderLeavesTheOthersAlone(t *testing.T) {
+	long := strings.Repeat("x", 5000)
+	header := http.Header{"A": {"1"}, "B": {"2", "", long}, "C": {}, "D": {"4"}, "E": {"5"}, "F": {"6"}, "G": {}, "H": {}}
+	request, err := DecodeRequest((&Request{Header: header}).AppendSealed(nil))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name := range header {
+		header.Add(name, "more of "+name)
+		request.Header.Add(name, "more of "+name)
+	}
+	if !reflect.DeepEqual(request.Header, header) {
+		t.Errorf("got %.20q, want %.20q", request.Header, header)
+	}
+}

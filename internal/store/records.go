@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -31,16 +32,27 @@ func DecodeSummary(sealed []byte) (Summary, error) {
 // body itself, which can be too large to copy.
 func (r *Request) Seal() [3][]byte {
 	const usualHead = 1024
-	head := make(Encoder, 0, usualHead).Text(r.Method).Text(r.Host).Text(r.URI).Text(r.RemoteAddr).Bool(r.TLS).Int(int64(len(r.Header)))
+	head := r.appendHead(make(Encoder, 0, usualHead))
+	sum := crc32.Update(crc32.Checksum(head, castagnoli), castagnoli, r.Body)
+	return [3][]byte{head, r.Body, binary.BigEndian.AppendUint32(nil, sum)}
+}
+
+// AppendSealed appends the stored form in one piece.
+func (r *Request) AppendSealed(buffer []byte) []byte {
+	whole := append(r.appendHead(buffer), r.Body...)
+	return binary.BigEndian.AppendUint32(whole, crc32.Checksum(whole[len(buffer):], castagnoli))
+}
+
+// appendHead appends all that precedes the body's bytes.
+func (r *Request) appendHead(head Encoder) Encoder {
+	head = head.Text(r.Method).Text(r.Host).Text(r.URI).Text(r.RemoteAddr).Bool(r.TLS).Int(int64(len(r.Header)))
 	for name, values := range r.Header {
 		head = head.Text(name).Int(int64(len(values)))
 		for _, value := range values {
 			head = head.Text(value)
 		}
 	}
-	head = head.Int(int64(len(r.Body)))
-	sum := crc32.Update(crc32.Checksum(head, castagnoli), castagnoli, r.Body)
-	return [3][]byte{head, r.Body, binary.BigEndian.AppendUint32(nil, sum)}
+	return head.Int(int64(len(r.Body)))
 }
 
 // SealedSize returns the length of the stored form, without building it.
@@ -61,16 +73,25 @@ func (r *Request) SealedSize() int64 {
 // DecodeRequest undoes [Request.Seal]. The body shares sealed's memory.
 func DecodeRequest(sealed []byte) (*Request, error) {
 	d := Open(sealed)
-	r := &Request{Method: d.Text(), Host: d.Text(), URI: d.Text(), RemoteAddr: d.Text(), TLS: d.Bool()}
+	// A request has dozens of short texts. They share one allocation, and so do the lists of values.
+	const usualTexts = 512
+	var texts strings.Builder
+	texts.Grow(usualTexts)
+	text := func() string {
+		from := texts.Len()
+		texts.Write(d.Bytes())
+		return texts.String()[from:]
+	}
+	r := &Request{Method: text(), Host: text(), URI: text(), RemoteAddr: text(), TLS: d.Bool()}
 	names := d.Count()
 	r.Header = make(http.Header, min(names, 64))
+	values := make([]string, 0, min(names, 64))
 	for range names {
-		name := d.Text()
-		values := make([]string, d.Count())
-		for i := range values {
-			values[i] = d.Text()
+		name, from := text(), len(values)
+		for range d.Count() {
+			values = append(values, text())
 		}
-		r.Header[name] = values
+		r.Header[name] = slices.Clip(values[from:])
 	}
 	r.Body = d.Bytes()
 	if err := d.Close(); err != nil {

@@ -38,34 +38,51 @@ func (reporter *Reporter) Queue(name string, events Events) queue.Observer {
 }
 
 func (q *queueReporter) Settled(lease *store.Lease, result *queue.Result, next store.State, retryIn time.Duration) {
-	record := &outcome.Record{
+	line := &attemptFields{attempt: lease.Attempts + 1, next: next, retryIn: retryIn, probe: result.Probe, free: result.Free}
+	record := (*outcome.Record)(&line.logFields)
+	*record = outcome.Record{
 		Result: outcome.Result{Outcome: outcome.Delivered, Reason: outcome.Reason(result.Reason), Status: result.Status, Err: result.Err},
 		Began:  result.At, Took: result.Duration, Repeats503: queue.Repeats503(lease, result),
 		Authentic: true, Tenant: lease.Tenant, ID: lease.ID, DeliveryID: lease.DeliveryID, Type: lease.Type, Queue: q.queue,
 	}
-	level, state, retry, probe, free := zapcore.InfoLevel, zap.Skip(), zap.Skip(), zap.Skip(), zap.Skip()
+	level := zapcore.InfoLevel
 	if !result.Delivered() {
 		record.Outcome, level = outcome.Failed, zapcore.WarnLevel
-	}
-	if next != 0 {
-		state = zap.String("next", next.String())
-	}
-	if next == store.Pending {
-		retry = zap.Duration("retry_in", retryIn)
-	}
-	if result.Probe {
-		probe = zap.Bool("probe", true)
-	}
-	if result.Free {
-		free = zap.Bool("free", true)
 	}
 	q.Activity.Evidence.Attempt(record)
 	attemptsTotal.WithLabelValues(q.gate, q.queue, record.Outcome.String(), string(record.Reason)).Inc()
 	q.Delivery(record.Took)
-	q.log.Log(level, "attempt", zap.Inline((*logFields)(record)), zap.Int("attempt", lease.Attempts+1), state, retry, probe, free)
+	q.log.Log(level, "attempt", zap.Inline(line))
 	if next == store.Dead {
 		q.emit("webhook_dead_letter", eventData{"tenant": record.Tenant, "id": record.ID, "type": record.Type, "reason": string(record.Reason), "status": record.Status})
 	}
+}
+
+// attemptFields writes the log line of an attempt, and leaves out the fields that do not apply.
+type attemptFields struct {
+	logFields
+	attempt     int
+	next        store.State
+	retryIn     time.Duration
+	probe, free bool
+}
+
+func (a *attemptFields) MarshalLogObject(line zapcore.ObjectEncoder) error {
+	err := a.logFields.MarshalLogObject(line)
+	line.AddInt("attempt", a.attempt)
+	if a.next != 0 {
+		line.AddString("next", a.next.String())
+	}
+	if a.next == store.Pending {
+		line.AddDuration("retry_in", a.retryIn)
+	}
+	if a.probe {
+		line.AddBool("probe", true)
+	}
+	if a.free {
+		line.AddBool("free", true)
+	}
+	return err
 }
 
 func (q *queueReporter) ReceiverChanged(down bool) {

@@ -23,12 +23,11 @@ var joined = sync.Pool{New: func() any { return new([]byte) }}
 // chunksOf returns the values that make up a sealed request. A small one is joined in buffer, to take
 // only one key. The chunks of a large one point into its body.
 func chunksOf(request *store.Request, buffer *[]byte) (chunks [][]byte) {
-	parts := request.Seal()
-	if len(parts[0])+len(parts[1])+len(parts[2]) <= chunkSize {
-		*buffer = append(append(append((*buffer)[:0], parts[0]...), parts[1]...), parts[2]...)
+	if request.SealedSize() <= chunkSize {
+		*buffer = request.AppendSealed((*buffer)[:0])
 		return [][]byte{*buffer}
 	}
-	for _, part := range parts {
+	for _, part := range request.Seal() {
 		chunks = slices.AppendSeq(chunks, slices.Chunk(part, chunkSize))
 	}
 	return chunks

@@ -45,10 +45,9 @@ func (g *Gate) Insert(in *store.Insertion) (store.Inserted, error) {
 	op := insertOps.Get().(*insertOp)
 	defer insertOps.Put(op)
 	op.bestEffort = in.BestEffort
-	request := in.Event.Request.Seal()
-	size := len(request[0]) + len(request[1]) + len(request[2])
+	size := int(in.Event.Request.SealedSize())
 	if size <= store.SmallRequest {
-		op.pack(g.name, in, size, 0, request[:])
+		op.pack(g.name, in, size, 0)
 		// A worker may take the event before this call has its answer, so the request is kept first.
 		g.store.recent.add(op.event, op.request, countPending(in.Placements))
 		inserted, err := g.insert(op)
@@ -59,7 +58,7 @@ func (g *Gate) Insert(in *store.Insertion) (store.Inserted, error) {
 	}
 
 	upload := store.NewToken()
-	op.pack(g.name, in, size, upload, nil)
+	op.pack(g.name, in, size, upload)
 	if size > chunkSize {
 		// An event that is a duplicate or does not fit is found out before its body is sent.
 		if inserted, err := g.insert(op); err != nil || inserted.Result != notUploaded {
@@ -71,7 +70,7 @@ func (g *Gate) Insert(in *store.Insertion) (store.Inserted, error) {
 			return store.Inserted{}, err
 		}
 	}
-	if err := g.upload(upload, request, size); err != nil {
+	if err := g.upload(upload, in.Event.Request.Seal(), size); err != nil {
 		return store.Inserted{}, err
 	}
 	inserted, err := g.insert(op)
@@ -93,8 +92,8 @@ func countPending(placements []store.Placement) (count int) {
 	return count
 }
 
-// pack builds the arguments. The request is given only if it is not to be uploaded.
-func (op *insertOp) pack(gate string, in *store.Insertion, size int, upload store.Token, request [][]byte) {
+// pack builds the arguments, which include the request unless it has an upload.
+func (op *insertOp) pack(gate string, in *store.Insertion, size int, upload store.Token) {
 	var chunks int
 	if upload != 0 {
 		chunks = chunksOf(size)
@@ -116,8 +115,8 @@ func (op *insertOp) pack(gate string, in *store.Insertion, size int, upload stor
 	eventAt := len(p)
 	p = p.event(digest, int64(size), upload, in.Event.Encode())
 	requestAt := len(p)
-	for _, part := range request {
-		p = append(p, part...)
+	if upload == 0 {
+		p = in.Event.Request.AppendSealed(p)
 	}
 	op.buffer, op.insertion, op.event, op.request = p, p[:eventAt], p[eventAt:requestAt], p[requestAt:]
 }
