@@ -62,6 +62,13 @@ type group[Op any] struct {
 	awaited int
 }
 
+// SetLimit changes Limit while the batcher is in use. A batch that is already larger stays whole.
+func (b *Batcher[Op]) SetLimit(limit int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.Limit = limit
+}
+
 // Do returns once op has been run.
 func (b *Batcher[Op]) Do(op Op) {
 	b.mu.Lock()

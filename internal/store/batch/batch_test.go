@@ -157,3 +157,24 @@ func TestEveryOpRunsOnceBeforeItsCallReturns(t *testing.T) {
 	}
 	callers.Wait()
 }
+
+func TestANewLimitAppliesToTheCallersWhoComeAfterIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var sizes []int
+		b := Batcher[int]{Limit: 4, Run: func(ops []int) {
+			sizes = append(sizes, len(ops))
+			time.Sleep(time.Second)
+		}}
+		var callers sync.WaitGroup
+		for i := range 9 {
+			if i == 4 {
+				b.SetLimit(2)
+			}
+			callers.Go(func() { b.Do(i) })
+			synctest.Wait()
+		}
+		if callers.Wait(); !reflect.DeepEqual(sizes, []int{1, 3, 2, 2, 1}) {
+			t.Errorf("the batches had %v", sizes)
+		}
+	})
+}

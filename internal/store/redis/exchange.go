@@ -12,6 +12,7 @@ func (g *Gate) Exchange(queue string, e *store.Exchange) (*store.Exchanged, erro
 	if err := g.requireClock(); err != nil {
 		return nil, err
 	}
+	g.backpressure.beginRound(queue, e)
 	sent := time.Now()
 	ctx, cancel := context.WithTimeout(context.Background(), quickTimeout)
 	defer cancel()
@@ -35,6 +36,9 @@ func (g *Gate) Exchange(queue string, e *store.Exchange) (*store.Exchanged, erro
 	}
 	if e.Take != nil {
 		answer.Leases = g.leases(ctx, &r)
+		if len(answer.Leases) < e.Take.Most {
+			g.backpressure.lift()
+		}
 		expired := r.list()
 		answer.Expired, answer.Next, answer.Pending = expired.entries(), store.FromMicros(r.number()), r.number()
 	}

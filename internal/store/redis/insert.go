@@ -147,6 +147,13 @@ func (g *Gate) insert(op *insertOp) (store.Inserted, error) {
 
 func (g *Gate) runInserts(ops []*insertOp) { g.sendInserts(ops, g.store.quick, quickTimeout) }
 
+func (g *Gate) runUnderBackpressure(ops []*insertOp) {
+	hold, limit := g.backpressure.holdFor(len(ops), ops[0].arrived)
+	g.inserts.SetLimit(limit)
+	g.runInserts(ops)
+	hold.wait()
+}
+
 func (g *Gate) sendInserts(ops []*insertOp, client redis.UniversalClient, timeout time.Duration) {
 	defer g.store.served()
 	args := make(scriptArgs, 0, 3*len(ops))

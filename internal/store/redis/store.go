@@ -109,6 +109,7 @@ type Gate struct {
 	migration atomic.Pointer[migration]
 	// bestEffort has the insertions that do not wait for durability.
 	inserts, bestEffort batch.Batcher[*insertOp]
+	backpressure        backpressure
 	// audited is the last audit of the gate's server, or nil before the first Insert.
 	audited atomic.Pointer[serverAudit]
 	// allRecent means that the last take found all of its requests among the recent ones.
@@ -153,8 +154,8 @@ func (s *Store) Gate(name string) *Gate {
 	if g == nil {
 		base := s.prefix + ":{" + name + "}:"
 		g = &Gate{store: s, name: name, base: base, keys: []string{base + "format", base + "absent"}}
-		g.inserts = batch.Batcher[*insertOp]{Run: g.runInserts, Limit: 64}
-		g.bestEffort = batch.Batcher[*insertOp]{Run: g.runInserts, Limit: 64}
+		g.inserts = batch.Batcher[*insertOp]{Run: g.runUnderBackpressure, Limit: mostInserts}
+		g.bestEffort = batch.Batcher[*insertOp]{Run: g.runInserts, Limit: mostInserts}
 		s.gates[name] = g
 	}
 	return g
