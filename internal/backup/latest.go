@@ -1,6 +1,10 @@
 package backup
 
-import "github.com/webhookgate/caddy-webhookgate/internal/store"
+import (
+	"hash/maphash"
+
+	"github.com/webhookgate/caddy-webhookgate/internal/store"
+)
 
 // eventRef names an event among those of all gates.
 type eventRef struct {
@@ -8,27 +12,29 @@ type eventRef struct {
 	key  store.Key
 }
 
-// latestCopies finds the records that are out of date. An event that gains a delivery by a move while a backup
-// runs is copied again. A restore skips an event that it already has, so it must get only the latest copy.
-//
-// A gate's events are copied in the order of their sequence numbers, which a further copy breaks. So memory
-// grows only with the events that were moved during the backup.
+// latestCopies finds the records that are out of date. An event is copied again if, while a backup runs, it
+// gains a delivery by a move or is replaced by a resend. A restore skips an event that it already has, so it must
+// get only the latest copy.
 type latestCopies struct {
 	records source
-	// places has the place of the last record of each event that came out of order. It is nil until all
-	// records have been read once.
+	// places has the place of the last record of each event that may have had an earlier one. It is nil until
+	// all records have been read once.
 	places map[eventRef]int
 }
 
-// all passes on every record, and notes the places on its way.
+// all passes on every record, and notes the places on its way. To save memory it keeps only a hash of each
+// event's name. If two names share one, a place is noted that was not needed, which does no harm.
 func (l *latestCopies) all(emit func(record) error) error {
-	places, highest, place := map[eventRef]int{}, map[string]store.Seq{}, 0
+	places, seen, seed, place := map[eventRef]int{}, map[uint64]bool{}, maphash.MakeSeed(), 0
 	err := l.records(func(r record) error {
 		place++
-		if v, isEvent := r.(*event); isEvent && v.seq <= highest[v.gate] {
-			places[eventRef{v.gate, v.summary.Key}] = place
-		} else if isEvent {
-			highest[v.gate] = v.seq
+		if v, isEvent := r.(*event); isEvent {
+			ref := eventRef{v.gate, v.summary.Key}
+			hash := maphash.Comparable(seed, ref)
+			if seen[hash] {
+				places[ref] = place
+			}
+			seen[hash] = true
 		}
 		return emit(r)
 	})

@@ -91,6 +91,30 @@ func TestBackupHasBothDeliveriesOfAnEventThatAreMovedInTurn(t *testing.T) {
 	}
 }
 
+func TestBackupHasOneCopyOfADeadLetterThatAResendReplaces(t *testing.T) {
+	t.Parallel()
+	for moment, happened := 0, true; happened; moment++ {
+		from, to, reads := newSite(t), newSite(t), 0
+		from.send("a", "evt", 1, "one")
+		from.change("a", "evt", "one", func(d *store.Delivery) { d.State = store.Dead })
+		path := from.backUp(busy{from.Store, func() {
+			if reads++; reads == moment+1 {
+				from.send("a", "evt", 1, "one")
+			}
+		}})
+		merged := to.restore(path)
+		if happened = reads > moment; from.saved.Events != 1 || to.checked.Events != 1 || merged.Events != 1 || merged.Known > 0 {
+			t.Errorf("with a resend at read %d of %d, %d events were saved and %d checked: %+v", moment, reads, from.saved.Events, to.checked.Events, merged)
+		}
+		copies, err := count(readStream(bytes.NewReader(read(t, path))), quietly)
+		if check(t, err); copies.Events > 1 && to.backlog("a", "one").Pending != 1 {
+			t.Errorf("with a resend at read %d of %d, the dead letter was restored in place of the resend", moment, reads)
+		}
+		from.stop()
+		to.stop()
+	}
+}
+
 func TestARestoreNotesNoEventThatWasReplayedBeforeItsBackup(t *testing.T) {
 	t.Parallel()
 	from := newSite(t)

@@ -4,7 +4,7 @@
 // either store. [Write] makes one from a store that is in use. [Open] reads one, or an embedded file as
 // if it were one, and cuts it into batches. Each batch is a small backup in its own right, which [Merge]
 // applies. So the command reads the file and the running gate writes the store, and neither holds more
-// than a batch.
+// than a batch of events.
 //
 // Whatever is interrupted or repeated, an id never gets ahead of its event. An id without its event
 // would make the sender's next copy a duplicate, although some queue never had it. Write and
