@@ -27,7 +27,7 @@ const (
 
 // Batcher groups operations. A caller that finds no batch to join starts one, and runs it on its
 // own goroutine once the batch before is done. Those who arrive during that wait join it. The exported
-// fields must be set before the first call of Do.
+// fields must be set before the first call of Do, after which only [Batcher.SetLimit] may change one.
 type Batcher[Op any] struct {
 	// Run does the work and leaves each result in its op. Calls never overlap.
 	Run func(ops []Op)

@@ -13,8 +13,9 @@ const (
 	mostInserts = 64
 	// A round counts if it settles at least fewestSteps deliveries, and is brisk if it is shorter than briskRound.
 	// That is thousands of deliveries a second, so neither the receiver nor the way to Redis holds them back.
-	fewestSteps = 8
-	briskRound  = 3 * time.Millisecond
+	// With smaller or slower rounds, senders would wait and the deliveries would gain nothing.
+	fewestSteps = 12
+	briskRound  = 2500 * time.Microsecond
 	// briskFor is how long a queue is taken to be brisk after such a round. On a busy machine, rounds vary widely.
 	briskFor = 50 * time.Millisecond
 	// longestRound is how long after its start a round is still waited for.
