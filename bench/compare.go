@@ -14,8 +14,9 @@ import (
 type trial struct {
 	name string
 	setup
-	kind trafficKind
-	want reply
+	kind     trafficKind
+	subjects int
+	want     reply
 	// prepare runs once, before the warm-up.
 	prepare func(*server)
 	// meanwhile starts work that goes on during a round, until its result is called.
@@ -97,7 +98,7 @@ func (c comparison) chosen(match func(string) bool) []trial {
 func (b *bench) alternate(tb testrig.TB, c comparison) results {
 	servers, rounds := make([]*server, len(c.trials)), make([][]sample, len(c.trials))
 	trafficOf := func(t trial) traffic {
-		return traffic{size: c.size, count: b.scaled(c.count), kind: t.kind, tenants: t.tenants}
+		return traffic{size: c.size, count: b.scaled(c.count), kind: t.kind, tenants: t.tenants, subjects: t.subjects}
 	}
 	for i, t := range c.trials {
 		if servers[i] = t.start(tb); t.prepare != nil {

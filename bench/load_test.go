@@ -19,7 +19,7 @@ func sendTo(t *testing.T, s *sink, load traffic, want reply) ([]float64, error) 
 }
 
 func TestEveryRequestReachesTheSinkOnce(t *testing.T) {
-	s := startSink(t)
+	s := startSink(t, tcpSocket)
 	for _, size := range []int{60, twoKiB, 300_000} {
 		latencies, err := sendTo(t, s, traffic{size: size, count: 25}, proxied)
 		if err != nil || len(latencies) != 25 || quantile(latencies, 0) <= 0 {
@@ -30,7 +30,7 @@ func TestEveryRequestReachesTheSinkOnce(t *testing.T) {
 }
 
 func TestAWrongReplyOrCountIsAnError(t *testing.T) {
-	s, load := startSink(t), traffic{size: twoKiB, count: 5}
+	s, load := startSink(t, tcpSocket), traffic{size: twoKiB, count: 5}
 	if _, err := sendTo(t, s, load, proxied); err != nil {
 		t.Fatal(err)
 	}

@@ -88,7 +88,9 @@ type setup struct {
 	// These make the embedded store's syncs, and the round trips to Redis, slower.
 	syncDelay, redisDelay time.Duration
 	unlogged              bool
-	protocol              protocol
+	// protocol is what the senders speak, and receiver is how the gate reaches the sink.
+	protocol protocol
+	receiver socket
 	// tenants is how many secret files there are in {$TENANTS}.
 	tenants int
 	// connections is 64 if left out.
@@ -122,14 +124,15 @@ func newStore(tb testrig.TB, kind storeKind, durable bool) *testrig.Store {
 }
 
 func (u setup) start(tb testrig.TB) *server {
-	s := &server{setup: u, tb: tb, sink: startSink(tb)}
+	s := &server{setup: u, tb: tb, sink: startSink(tb, u.receiver)}
 	store := s.reachStore()
 	if u.nginx {
 		s.startNginx(store.Redis.Port)
 		s.connect(nil)
 		return s
 	}
-	s.caddy = testrig.NewCaddy(tb, "SECRET="+secretOf(0), "RECEIVER="+testrig.Addr(s.sink.port), "BENCH_SYNC_DELAY="+u.syncDelay.String())
+	s.caddy = testrig.NewCaddy(tb, "SECRET="+secretOf(0), "RECEIVER="+s.sink.upstream, "SSL_CERT_FILE="+s.sink.certificate,
+		"BENCH_SYNC_DELAY="+u.syncDelay.String())
 	s.port, s.processes = s.caddy.Port, func() []int { return []int{s.caddy.PID()} }
 	s.admin = admin.NewClient("tcp", s.caddy.Admin)
 	global, site := s.logOption()+"servers {\nprotocols h1 h2\n}\n", "handle {\n"+u.route+"\n}\n"

@@ -2,8 +2,10 @@ package main
 
 import (
 	"bufio"
+	"crypto/tls"
 	"io"
 	"net"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -12,17 +14,28 @@ import (
 
 // sink is a receiver that answers 204 and counts.
 type sink struct {
-	port            int
+	port int
+	// upstream is its address as a Caddyfile has it, and certificate is the file to trust if it speaks TLS.
+	upstream, certificate string
+
 	requests, bytes atomic.Int64
 	began           time.Time
 	// latest is the time.Duration from began to the last request.
 	latest atomic.Int64
 }
 
-func startSink(tb testrig.TB) *sink {
+// socket is how a sink is reached.
+type socket int
+
+const (
+	tcpSocket socket = iota
+	tlsSocket
+	unixSocket
+)
+
+func startSink(tb testrig.TB, kind socket) *sink {
 	s := &sink{port: testrig.FreePort(tb), began: time.Now()}
-	listener, err := net.Listen("tcp", testrig.Addr(s.port))
-	check(tb, err)
+	listener := s.listen(tb, kind)
 	tb.Cleanup(func() { check(tb, listener.Close()) })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
@@ -30,6 +43,23 @@ func startSink(tb testrig.TB) *sink {
 		}
 	}()
 	return s
+}
+
+func (s *sink) listen(tb testrig.TB, kind socket) net.Listener {
+	network, address, prefix := "tcp", testrig.Addr(s.port), ""
+	if kind == unixSocket {
+		network, address, prefix = "unix", filepath.Join(tb.TempDir(), "sink"), "unix/"
+	}
+	listener, err := net.Listen(network, address)
+	check(tb, err)
+	if kind == tlsSocket {
+		s.certificate, _ = selfSigned(tb)
+		pair, err := tls.LoadX509KeyPair(s.certificate, s.certificate)
+		check(tb, err)
+		listener, prefix = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{pair}}), "https://"
+	}
+	s.upstream = prefix + address
+	return listener
 }
 
 func (s *sink) serve(conn net.Conn) {

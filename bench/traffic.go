@@ -17,7 +17,11 @@ type traffic struct {
 	kind        trafficKind
 	// tenants is how many the requests are spread over, each with its own path and secret.
 	tenants int
+	// subjects is how many values subjectHeader takes in turn. With none, it is left out.
+	subjects int
 }
+
+const subjectHeader = "Customer"
 
 type trafficKind int
 
@@ -31,8 +35,8 @@ const (
 
 // request is signed before the clock starts. head is the same headers as HTTP/1.1 text.
 type request struct {
-	path, id, timestamp, signature string
-	head, body                     []byte
+	path, id, timestamp, signature, subject string
+	head, body                              []byte
 }
 
 var runSecret = rand.Text()
@@ -63,6 +67,9 @@ func (t traffic) sign() []request {
 	for i := range requests {
 		tenant := i % max(t.tenants, 1)
 		r := request{path: "/" + tenantName(tenant), id: fmt.Sprint("msg_", batch, i), timestamp: fmt.Sprint(at.Unix()), body: body}
+		if t.subjects > 0 {
+			r.subject = fmt.Sprint("cus_", i%t.subjects)
+		}
 		switch t.kind {
 		case known:
 			r.id = fmt.Sprint("known_", i%connections)
@@ -84,8 +91,12 @@ func (t traffic) sign() []request {
 }
 
 func (r *request) headers() [][2]string {
-	return [][2]string{
+	headers := [][2]string{
 		{"User-Agent", "bench"}, {"Content-Type", "application/json"},
 		{"Webhook-Id", r.id}, {"Webhook-Timestamp", r.timestamp}, {"Webhook-Signature", r.signature},
 	}
+	if r.subject != "" {
+		headers = append(headers, [2]string{subjectHeader, r.subject})
+	}
+	return headers
 }
