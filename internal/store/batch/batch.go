@@ -8,6 +8,7 @@ package batch
 
 import (
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 )
@@ -38,8 +39,8 @@ type Batcher[Op any] struct {
 	WorthWaitingFor int
 
 	mu sync.Mutex
-	// open is the batch that callers may still join, or nil.
-	open *group[Op]
+	// waiting has the batches that have not started, oldest first. Callers may join the last.
+	waiting []*group[Op]
 	// last is closed when the newest batch is done.
 	last chan struct{}
 	// unfinished counts the batches that are running or waiting to.
@@ -62,7 +63,8 @@ type group[Op any] struct {
 	awaited int
 }
 
-// SetLimit changes Limit while the batcher is in use. A batch that is already larger stays whole.
+// SetLimit changes Limit while the batcher is in use. A batch that is already larger stays whole, and
+// waiting ones that now fit together run as one.
 func (b *Batcher[Op]) SetLimit(limit int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -72,7 +74,8 @@ func (b *Batcher[Op]) SetLimit(limit int) {
 // Do returns once op has been run.
 func (b *Batcher[Op]) Do(op Op) {
 	b.mu.Lock()
-	if joined := b.open; joined != nil && len(joined.ops) < b.Limit {
+	if n := len(b.waiting); n > 0 && len(b.waiting[n-1].ops) < b.Limit {
+		joined := b.waiting[n-1]
 		if joined.ops = append(joined.ops, op); len(joined.ops) == joined.awaited {
 			close(joined.grown)
 		}
@@ -86,7 +89,7 @@ func (b *Batcher[Op]) Do(op Op) {
 	}
 	led := &group[Op]{ops: append(make([]Op, 0, 2*b.lastSize), op), done: make(chan struct{})}
 	b.unfinished++
-	b.open, b.last = led, led.done
+	b.waiting, b.last = append(b.waiting, led), led.done
 	b.mu.Unlock()
 	// This is deferred so that a panic in Run does not block every later batch.
 	defer func() {
@@ -101,12 +104,19 @@ func (b *Batcher[Op]) Do(op Op) {
 		<-previous
 	}
 	b.mu.Lock()
+	if len(b.waiting) == 0 || b.waiting[0] != led {
+		// An earlier batch has absorbed this one, and has run its ops.
+		b.mu.Unlock()
+		return
+	}
+	for len(b.waiting) > 1 && len(led.ops)+len(b.waiting[1].ops) <= b.Limit {
+		led.ops = append(led.ops, b.waiting[1].ops...)
+		b.waiting = slices.Delete(b.waiting, 1, 2)
+	}
 	b.awaitCallers(led, opened.Add(longestWait))
 	b.yieldToCallers(led)
 	b.lastSize, b.crowded = len(led.ops), len(led.ops) > 1 || waited
-	if b.open == led {
-		b.open = nil
-	}
+	b.waiting = slices.Delete(b.waiting, 0, 1)
 	b.mu.Unlock()
 	b.Run(led.ops)
 }
@@ -132,7 +142,7 @@ func (b *Batcher[Op]) awaitCallers(led *group[Op], deadline time.Time) {
 // the batch grow. On an idle server there are none, and yielding would only cost the waking of another
 // thread. It needs the mutex, and gives it up while it yields.
 func (b *Batcher[Op]) yieldToCallers(led *group[Op]) {
-	for size := 0; (b.crowded || len(led.ops) > 1) && size < len(led.ops) && b.open == led; {
+	for size := 0; (b.crowded || len(led.ops) > 1) && size < len(led.ops) && len(b.waiting) == 1; {
 		size = len(led.ops)
 		b.mu.Unlock()
 		runtime.Gosched()

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"math/rand/v2"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -139,11 +140,13 @@ func TestAPanicDoesNotBlockTheNextBatch(t *testing.T) {
 }
 
 func TestEveryOpRunsOnceBeforeItsCallReturns(t *testing.T) {
-	b := Batcher[*int]{Limit: 8, WorthWaitingFor: 2, Run: func(ops []*int) {
+	b, limits := Batcher[*int]{Limit: 8, WorthWaitingFor: 2}, rand.New(rand.NewPCG(1, 2))
+	b.Run = func(ops []*int) {
 		for _, runs := range ops {
 			*runs++
 		}
-	}}
+		b.SetLimit(1 + limits.IntN(16))
+	}
 	var callers sync.WaitGroup
 	for range 50 {
 		callers.Go(func() {
@@ -158,23 +161,44 @@ func TestEveryOpRunsOnceBeforeItsCallReturns(t *testing.T) {
 	callers.Wait()
 }
 
-func TestANewLimitAppliesToTheCallersWhoComeAfterIt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var sizes []int
-		b := Batcher[int]{Limit: 4, Run: func(ops []int) {
-			sizes = append(sizes, len(ops))
-			time.Sleep(time.Second)
-		}}
-		var callers sync.WaitGroup
-		for i := range 9 {
-			if i == 4 {
-				b.SetLimit(2)
+func TestALimitThatChangesWhileCallersWait(t *testing.T) {
+	// The limit changes before the caller numbered at, while the first batch is still running.
+	for name, tt := range map[string]struct {
+		from, at, to int
+		want         [][]int
+	}{
+		"a lower one is for later callers": {4, 4, 2, [][]int{{0}, {1, 2, 3}, {4, 5}, {6, 7}, {8}}},
+		"a higher one joins batches":       {2, 7, 5, [][]int{{0}, {1, 2, 3, 4}, {5, 6, 7, 8}}},
+		"it joins all of them":             {1, 8, 8, [][]int{{0}, {1, 2, 3, 4, 5, 6, 7, 8}}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var ran [][]int
+			b := Batcher[int]{Limit: tt.from, Run: func(ops []int) {
+				time.Sleep(time.Second)
+				ran = append(ran, ops)
+			}}
+			var callers sync.WaitGroup
+			began, returned := time.Now(), make([]time.Duration, 9)
+			for i := range returned {
+				if i == tt.at {
+					b.SetLimit(tt.to)
+				}
+				callers.Go(func() {
+					b.Do(i)
+					returned[i] = time.Since(began)
+				})
+				synctest.Wait()
 			}
-			callers.Go(func() { b.Do(i) })
-			synctest.Wait()
-		}
-		if callers.Wait(); !reflect.DeepEqual(sizes, []int{1, 3, 2, 2, 1}) {
-			t.Errorf("the batches had %v", sizes)
-		}
-	})
+			if callers.Wait(); !reflect.DeepEqual(ran, tt.want) {
+				t.Fatalf("%s: the batches were %v", name, ran)
+			}
+			for place, ops := range ran {
+				for _, i := range ops {
+					if returned[i] != time.Duration(place+1)*time.Second {
+						t.Errorf("%s: a caller in batch %d returned after %s", name, place+1, returned[i])
+					}
+				}
+			}
+		})
+	}
 }

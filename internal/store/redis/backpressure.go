@@ -16,11 +16,13 @@ const (
 	// With smaller or slower rounds, senders would wait and the deliveries would gain nothing.
 	fewestSteps = 12
 	briskRound  = 2500 * time.Microsecond
-	// briskFor is how long a queue is taken to be brisk after such a round. On a busy machine, rounds vary widely.
+	// briskFor is how long a queue is taken to be brisk after such a round, and to be busy after any round that counts.
+	// On a busy machine, rounds vary widely.
 	briskFor = 50 * time.Millisecond
 	// longestRound is how long after its start a round is still waited for.
 	longestRound = 5 * time.Millisecond
-	// oldestHeld is the age beyond which an insertion is not held, so that no number of senders is kept waiting.
+	// oldestHeld is the age beyond which an insertion ends the backpressure, so that neither many senders nor a slow
+	// Redis can make it last.
 	oldestHeld = 25 * time.Millisecond
 )
 
@@ -32,8 +34,8 @@ const (
 // one round's worth of insertions in each round. Those senders' next requests are then verified while Redis runs
 // the exchange, and stored while the deliveries are made.
 //
-// It delays only answers, and only those of a full batch, so senders who do not outrun the queue never wait. It is
-// off while several queues are busy, since their rounds already fill each other's gaps.
+// It holds the answers of a full batch, and with them the batches behind it, so senders who do not outrun the queue
+// never wait. It is off while several queues are busy, since their rounds already fill each other's gaps.
 type backpressure struct {
 	mu sync.Mutex
 	// The present round is that of this queue, which may have this many leases.
@@ -43,6 +45,8 @@ type backpressure struct {
 	// over is closed at the end of the present round. It is made when it is first needed.
 	over       chan struct{}
 	briskUntil time.Time
+	// sharedUntil is how long another queue is taken to be busy too.
+	sharedUntil time.Time
 }
 
 // beginRound is told of each exchange that is about to be sent.
@@ -54,7 +58,7 @@ func (b *backpressure) beginRound(queue string, e *store.Exchange) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if queue != b.queue {
-		b.briskUntil = time.Time{}
+		b.sharedUntil = now.Add(briskFor)
 	} else if now.Sub(b.began) < briskRound {
 		b.briskUntil = now.Add(briskFor)
 	}
@@ -84,21 +88,34 @@ type hold struct {
 	until time.Time
 }
 
-// holdFor is asked before a batch is sent, given its size and when its first insertion arrived. It also returns
-// the size that later batches may reach.
-func (b *backpressure) holdFor(size int, arrived time.Time) (_ hold, limit int) {
+// applies takes the time at which a batch's first insertion arrived. It needs the mutex.
+func (b *backpressure) applies(arrived time.Time) bool {
 	now := time.Now()
+	return now.Before(b.briskUntil) && now.After(b.sharedUntil) && now.Sub(arrived) <= oldestHeld && b.leases <= mostInserts
+}
+
+// holdFor is asked before a batch is sent, given its size and when its first insertion arrived.
+func (b *backpressure) holdFor(size int, arrived time.Time) hold {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if now.After(b.briskUntil) || now.Sub(arrived) > oldestHeld || b.leases > mostInserts {
-		return hold{}, mostInserts
-	} else if size < b.leases {
-		return hold{}, b.leases
+	if size < b.leases || !b.applies(arrived) {
+		return hold{}
 	}
 	if b.over == nil {
 		b.over = make(chan struct{})
 	}
-	return hold{b.over, b.began.Add(longestRound)}, b.leases
+	return hold{b.over, b.began.Add(longestRound)}
+}
+
+// limitAfter is asked when a batch is done, and returns the size that the next may have. After a slow batch that is
+// the full size, so those who waited behind it share one round trip, as they would have without backpressure.
+func (b *backpressure) limitAfter(arrived time.Time) int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.applies(arrived) {
+		return b.leases
+	}
+	return mostInserts
 }
 
 func (h hold) wait() {

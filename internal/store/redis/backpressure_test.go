@@ -2,6 +2,7 @@ package redis
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,11 +17,11 @@ func settling(steps, concurrency int) *store.Exchange {
 
 func TestAnswersWaitOnlyWhileSendersOutrunABriskQueue(t *testing.T) {
 	const round = 2 * time.Millisecond
-	// A scene has two rounds, and then a batch of insertions. One round later, next happens.
+	// In a scene, the queue takes over from another and is alone for a while. It then has a timed round, and a batch
+	// of insertions follows. One round later, next happens.
 	type scene struct {
-		queues     [2]string
-		exchange   *store.Exchange
-		firstRound time.Duration
+		exchange          *store.Exchange
+		alone, timedRound time.Duration
 		// pause comes before the batch, and age is how long its first insertion has waited.
 		pause, age time.Duration
 		size       int
@@ -33,37 +34,51 @@ func TestAnswersWaitOnlyWhileSendersOutrunABriskQueue(t *testing.T) {
 		limit  int
 	}{
 		"a flood":              {func(*scene) {}, round, 16},
-		"the queue runs dry":   {func(s *scene) { s.next = (*backpressure).lift }, round, 16},
+		"the queue runs dry":   {func(s *scene) { s.next = (*backpressure).lift }, round, mostInserts},
 		"the receiver stalls":  {func(s *scene) { s.next = nothing }, longestRound, 16},
 		"it stalled before":    {func(s *scene) { s.pause = longestRound }, 0, 16},
 		"only a few settle":    {func(s *scene) { s.next = func(b *backpressure) { b.beginRound("q", settling(2, 16)) } }, longestRound, 16},
 		"fewer than a round's": {func(s *scene) { s.size = 15 }, 0, 16},
 		"very many senders":    {func(s *scene) { s.age = oldestHeld + 1 }, 0, mostInserts},
-		"a slow queue":         {func(s *scene) { s.firstRound = briskRound }, 0, mostInserts},
+		"senders grow old":     {func(s *scene) { s.age = oldestHeld }, round, mostInserts},
+		"a slow queue":         {func(s *scene) { s.timedRound = briskRound }, 0, mostInserts},
 		"a queue long idle":    {func(s *scene) { s.pause = briskFor + 1 }, 0, mostInserts},
 		"an ordered queue":     {func(s *scene) { s.exchange = settling(1, 16) }, 0, mostInserts},
 		"a wide queue":         {func(s *scene) { s.exchange, s.size = settling(16, mostInserts+1), mostInserts }, 0, mostInserts},
-		"two queues":           {func(s *scene) { s.queues[0] = "other" }, 0, mostInserts},
+		"two queues":           {func(s *scene) { s.alone = round }, 0, mostInserts},
 		"a bulk change":        {func(s *scene) { s.exchange = &store.Exchange{Steps: make([]store.Step, 100)} }, 0, mostInserts},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			s := scene{queues: [2]string{"q", "q"}, exchange: settling(16, 16), firstRound: round, size: 16}
+			s := scene{exchange: settling(16, 16), alone: briskFor, timedRound: round, size: 16}
 			s.next = func(b *backpressure) { b.beginRound("q", s.exchange) }
 			c.change(&s)
 
 			var b backpressure
-			b.beginRound(s.queues[0], s.exchange)
-			time.Sleep(s.firstRound)
-			b.beginRound(s.queues[1], s.exchange)
+			b.beginRound("other", s.exchange)
+			b.beginRound("q", s.exchange)
+			time.Sleep(s.alone)
+			b.beginRound("q", s.exchange)
+			time.Sleep(s.timedRound)
+			b.beginRound("q", s.exchange)
 			time.Sleep(s.pause)
 			sent := time.Now()
-			hold, limit := b.holdFor(s.size, sent.Add(-s.age))
+			hold := b.holdFor(s.size, sent.Add(-s.age))
 			defer time.AfterFunc(round, func() { s.next(&b) }).Stop()
-			if hold.wait(); time.Since(sent) != c.held || limit != c.limit {
+			hold.wait()
+			if limit := b.limitAfter(sent.Add(-s.age)); time.Since(sent) != c.held || limit != c.limit {
 				t.Errorf("%s: held for %s with a limit of %d, want %s and %d", name, time.Since(sent), limit, c.held, c.limit)
 			}
 		})
 	}
+}
+
+// seemBrisk makes the node take its queue for a brisk one, in a round that does not end by itself.
+func (n node) seemBrisk(concurrency int) {
+	b, later := &n.backpressure, time.Now().Add(time.Hour)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.endRound()
+	b.queue, b.leases, b.began, b.briskUntil = queueName, concurrency, later, later
 }
 
 func TestAHeldEventIsAlreadyStoredAndIsAnsweredWhenTheQueueMovesOn(t *testing.T) {
@@ -73,7 +88,6 @@ func TestAHeldEventIsAlreadyStoredAndIsAnsweredWhenTheQueueMovesOn(t *testing.T)
 	n.add(insertion("before the first audit", 10, 0))
 	n.take(1)
 
-	b, later := &n.backpressure, time.Now().Add(time.Hour)
 	for name, moveOn := range map[string]func(){
 		"it runs dry": func() { n.take(1000) },
 		"a round begins": func() {
@@ -87,10 +101,7 @@ func TestAHeldEventIsAlreadyStoredAndIsAnsweredWhenTheQueueMovesOn(t *testing.T)
 		var answered chan error
 		tries := 0
 		testrig.Eventually(t, "an answer that is held", func() bool {
-			b.mu.Lock()
-			b.endRound()
-			b.queue, b.leases, b.began, b.briskUntil = queueName, 1, later, later
-			b.mu.Unlock()
+			n.seemBrisk(1)
 			tries++
 			in, answer, before := insertion(fmt.Sprint(name, tries), 10, 0), make(chan error, 1), n.backlog().Pending
 			go func() {
@@ -106,4 +117,47 @@ func TestAHeldEventIsAlreadyStoredAndIsAnsweredWhenTheQueueMovesOn(t *testing.T)
 		testrig.Eventually(t, "the answer once "+name, func() bool { return len(answered) > 0 })
 		check(t, <-answered)
 	}
+}
+
+func TestARedisThatTurnsSlowUnderBackpressureFailsNoSender(t *testing.T) {
+	t.Parallel()
+	relay := testrig.StartRelay(t, testrig.StartRedis(t, "--appendonly", "no").Addr())
+	n := open(t, Config{URL: "redis://" + testrig.Addr(relay.Port), Durability: &Durability{Unchecked: true}})
+	n.seemBrisk(2)
+	tries := 0
+	testrig.Eventually(t, "batches as small as a round", func() bool {
+		tries++
+		n.add(insertion(fmt.Sprint("alone", tries), 10, 0))
+		return n.inserts.Limit == 2
+	})
+	n.backpressure.began = time.Time{}
+
+	// In batches of two, the last sender's turn would come after three times the timeout.
+	relay.Delay.Store(int64(quickTimeout / 10))
+	var senders sync.WaitGroup
+	for i := range 60 {
+		senders.Go(func() {
+			if _, err := n.Insert(insertion(fmt.Sprint("flood", i), 10, 0)); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	senders.Wait()
+}
+
+func TestThereIsNoBackpressureWhereInsertionsWaitForReplicas(t *testing.T) {
+	t.Parallel()
+	master := testrig.StartRedis(t, "--repl-diskless-sync-delay", "0")
+	testrig.StartRedis(t, "--replicaof", "127.0.0.1", fmt.Sprint(master.Port))
+	n := open(t, Config{URL: master.URL(), Durability: &Durability{Replicas: 1}})
+	n.seemBrisk(2)
+	stored := 0
+	testrig.Eventually(t, "five events on the replica", func() bool {
+		if inserted, err := n.Insert(insertion(fmt.Sprint(stored), 10, 0)); err == nil {
+			if stored++; inserted.Result == store.Stored && n.inserts.Limit != mostInserts {
+				t.Fatalf("batches are limited to %d", n.inserts.Limit)
+			}
+		}
+		return stored == 5
+	})
 }

@@ -148,10 +148,10 @@ func (g *Gate) insert(op *insertOp) (store.Inserted, error) {
 func (g *Gate) runInserts(ops []*insertOp) { g.sendInserts(ops, g.store.quick, quickTimeout) }
 
 func (g *Gate) runUnderBackpressure(ops []*insertOp) {
-	hold, limit := g.backpressure.holdFor(len(ops), ops[0].arrived)
-	g.inserts.SetLimit(limit)
+	hold := g.backpressure.holdFor(len(ops), ops[0].arrived)
 	g.runInserts(ops)
 	hold.wait()
+	g.inserts.SetLimit(g.backpressure.limitAfter(ops[0].arrived))
 }
 
 func (g *Gate) sendInserts(ops []*insertOp, client redis.UniversalClient, timeout time.Duration) {

@@ -155,6 +155,10 @@ func (s *Store) Gate(name string) *Gate {
 		base := s.prefix + ":{" + name + "}:"
 		g = &Gate{store: s, name: name, base: base, keys: []string{base + "format", base + "absent"}}
 		g.inserts = batch.Batcher[*insertOp]{Run: g.runUnderBackpressure, Limit: mostInserts}
+		if s.durability.Replicas > 0 {
+			// Deliveries already have the time in which a batch waits for replicas, so smaller batches would only slow senders.
+			g.inserts.Run = g.runInserts
+		}
 		g.bestEffort = batch.Batcher[*insertOp]{Run: g.runInserts, Limit: mostInserts}
 		s.gates[name] = g
 	}
