@@ -44,6 +44,9 @@ func TestQueueProbesADownReceiverAndDrainsOnItsReturn(t *testing.T) {
 					spent = 1
 					q.waitAttempts(len(ids)-1, testrig.LogLine{"next": "pending"})
 				}
+				if free := q.Logs(testrig.LogLine{"probe": "true", "free": "true"}); (len(free) >= 5) != (spent == 0) {
+					t.Errorf("%d probes are logged as free", len(free))
+				}
 				if busy.peak() > 1 {
 					t.Errorf("%d probes ran at once", busy.peak())
 				}
