@@ -46,7 +46,7 @@ func (s *redisStore) Gate(name string) store.Gate {
 	g := s.gates[name]
 	if g == nil {
 		g = &redisGate{Gate: s.Store.Gate(name), name: name}
-		g.ids = batch.Batcher[*redis.IDOp]{Run: g.RunIDs, Limit: 256, WorthWaitingFor: 8}
+		g.ids = batch.Batcher[*redis.IDOp]{Run: g.RunIDs, Limit: 256, WorthWaitingFor: 8, Remote: true}
 		s.gates[name] = g
 	}
 	return g

@@ -37,6 +37,9 @@ type Batcher[Op any] struct {
 	// WorthWaitingFor is the smallest size that a batch waits to reach. Waiting saves CPU when a call of Run
 	// costs far more than an operation in it. With zero, no batch waits.
 	WorthWaitingFor int
+	// Remote means that Run waits while another process does the work. A large batch then starts without
+	// letting more callers in, so that the two processes work side by side.
+	Remote bool
 
 	mu sync.Mutex
 	// waiting has the batches that have not started, oldest first. Callers may join the last.
@@ -143,7 +146,9 @@ func (b *Batcher[Op]) awaitCallers(led *group[Op], deadline time.Time) {
 // thread. It needs the mutex, and gives it up while it yields.
 func (b *Batcher[Op]) yieldToCallers(led *group[Op]) {
 	for size := 0; (b.crowded || len(led.ops) > 1) && size < len(led.ops) && len(b.waiting) == 1; {
-		size = len(led.ops)
+		if size = len(led.ops); b.Remote && size >= mostAwaited {
+			return
+		}
 		b.mu.Unlock()
 		runtime.Gosched()
 		b.mu.Lock()

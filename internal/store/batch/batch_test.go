@@ -3,6 +3,7 @@ package batch
 import (
 	"math/rand/v2"
 	"reflect"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -122,6 +123,38 @@ func TestABatchWaitsBrieflyForTheCallersThatTheLoadPromises(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestRunnableCallersAreLetInUnlessALargeBatchCouldBeUnderWayElsewhere(t *testing.T) {
+	// With one processor, another goroutine runs when this one yields. The scheduler makes exceptions, so the majority counts.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	const tries = 100
+	for name, tt := range map[string]struct {
+		remote bool
+		size   int
+		want   bool
+	}{
+		"large and local":  {false, mostAwaited, true},
+		"small and remote": {true, mostAwaited - 1, true},
+		"large and remote": {true, mostAwaited, false},
+	} {
+		grew := 0
+		for range tries {
+			led := &group[int]{ops: make([]int, tt.size), done: make(chan struct{})}
+			b := Batcher[int]{Limit: 100, Remote: tt.remote, waiting: []*group[int]{led}}
+			var caller sync.WaitGroup
+			caller.Go(func() { b.Do(0) })
+			b.mu.Lock()
+			b.yieldToCallers(led)
+			grew += len(led.ops) - tt.size
+			b.mu.Unlock()
+			close(led.done)
+			caller.Wait()
+		}
+		if grew > tries/2 != tt.want {
+			t.Errorf("%s: a caller was let in %d times of %d", name, grew, tries)
+		}
 	}
 }
 

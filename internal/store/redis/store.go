@@ -154,12 +154,12 @@ func (s *Store) Gate(name string) *Gate {
 	if g == nil {
 		base := s.prefix + ":{" + name + "}:"
 		g = &Gate{store: s, name: name, base: base, keys: []string{base + "format", base + "absent"}}
-		g.inserts = batch.Batcher[*insertOp]{Run: g.runUnderBackpressure, Limit: mostInserts}
+		g.inserts = batch.Batcher[*insertOp]{Run: g.runUnderBackpressure, Limit: mostInserts, Remote: true}
 		if s.durability.Replicas > 0 {
 			// Deliveries already have the time in which a batch waits for replicas, so smaller batches would only slow senders.
 			g.inserts.Run = g.runInserts
 		}
-		g.bestEffort = batch.Batcher[*insertOp]{Run: g.runInserts, Limit: mostInserts}
+		g.bestEffort = batch.Batcher[*insertOp]{Run: g.runInserts, Limit: mostInserts, Remote: true}
 		s.gates[name] = g
 	}
 	return g
