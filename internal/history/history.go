@@ -163,7 +163,8 @@ func (h *History) take(intervalEnded bool) (notes []Note, lost Gap, idle bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	notes, lost, idle = h.waiting, h.lost, h.closed || intervalEnded && len(h.waiting) == 0
-	h.waiting, h.lost = make([]Note, 0, min(len(notes), hurryAt)), Gap{}
+	// The spare room is for the notes that come while a hurried flush is getting under way.
+	h.waiting, h.lost = make([]Note, 0, min(len(notes), hurryAt)*5/4), Gap{}
 	if idle {
 		h.due = false
 	} else if len(notes) > 0 {
