@@ -66,8 +66,8 @@ type group[Op any] struct {
 	awaited int
 }
 
-// SetLimit changes Limit while the batcher is in use. A batch that is already larger stays whole, and
-// waiting ones that now fit together run as one.
+// SetLimit changes Limit while the batcher is in use. Batches are never split, so one may end up larger.
+// A waiting batch that is now too small absorbs those behind it, until it has reached the limit.
 func (b *Batcher[Op]) SetLimit(limit int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -112,7 +112,7 @@ func (b *Batcher[Op]) Do(op Op) {
 		b.mu.Unlock()
 		return
 	}
-	for len(b.waiting) > 1 && len(led.ops)+len(b.waiting[1].ops) <= b.Limit {
+	for len(b.waiting) > 1 && len(led.ops) < b.Limit {
 		led.ops = append(led.ops, b.waiting[1].ops...)
 		b.waiting = slices.Delete(b.waiting, 1, 2)
 	}

@@ -201,7 +201,8 @@ func TestALimitThatChangesWhileCallersWait(t *testing.T) {
 		want         [][]int
 	}{
 		"a lower one is for later callers": {4, 4, 2, [][]int{{0}, {1, 2, 3}, {4, 5}, {6, 7}, {8}}},
-		"a higher one joins batches":       {2, 7, 5, [][]int{{0}, {1, 2, 3, 4}, {5, 6, 7, 8}}},
+		"a higher one joins batches":       {2, 7, 4, [][]int{{0}, {1, 2, 3, 4}, {5, 6, 7, 8}}},
+		"even those that do not fit":       {3, 8, 5, [][]int{{0}, {1, 2, 3, 4, 5, 6}, {7, 8}}},
 		"it joins all of them":             {1, 8, 8, [][]int{{0}, {1, 2, 3, 4, 5, 6, 7, 8}}},
 	} {
 		synctest.Test(t, func(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// mostInserts bounds a batch of insertions.
+	// mostInserts is the full size of a batch of insertions.
 	mostInserts = 64
 	// A round counts if it settles at least fewestSteps deliveries, and is brisk if it is shorter than briskRound.
 	// That is thousands of deliveries a second, so neither the receiver nor the way to Redis holds them back.

@@ -3,6 +3,7 @@ package redis
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -117,6 +118,35 @@ func TestAHeldEventIsAlreadyStoredAndIsAnsweredWhenTheQueueMovesOn(t *testing.T)
 		testrig.Eventually(t, "the answer once "+name, func() bool { return len(answered) > 0 })
 		check(t, <-answered)
 	}
+}
+
+func TestOnlyATakeWithRoomToSpareLiftsTheBackpressure(t *testing.T) {
+	t.Parallel()
+	n := open(t, Config{URL: testrig.StartRedis(t, "--appendonly", "no").URL(), Durability: &Durability{Unchecked: true}})
+	n.add(insertion("first", 10, 0))
+	n.add(insertion("second", 10, 0))
+	n.seemBrisk(1)
+	if n.take(1); n.backpressure.briskUntil.IsZero() {
+		t.Error("a full take lifted it")
+	}
+	if n.take(2); !n.backpressure.briskUntil.IsZero() {
+		t.Error("it outlasted a take that ran dry")
+	}
+}
+
+func TestAnInsertionThatHasWaitedLongIsNotHeld(t *testing.T) {
+	t.Parallel()
+	n := open(t, Config{URL: testrig.StartRedis(t, "--appendonly", "no").URL(), Durability: &Durability{Unchecked: true}})
+	n.add(insertion("before the first audit", 10, 0))
+	in, op := insertion("old", 10, 0), &insertOp{arrived: time.Now().Add(-2 * oldestHeld)}
+	op.pack(n.name, in, int(in.Event.Request.SealedSize()), 0)
+	n.seemBrisk(1)
+	var answered atomic.Bool
+	go func() {
+		n.runUnderBackpressure([]*insertOp{op})
+		answered.Store(true)
+	}()
+	testrig.Eventually(t, "the answer", answered.Load)
 }
 
 func TestARedisThatTurnsSlowUnderBackpressureFailsNoSender(t *testing.T) {
