@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -15,8 +16,9 @@ import (
 )
 
 // earlyReceiver answers as soon as it has a request's head, and then leaves the body to read. It
-// returns the line of the environment that makes it the gate's receiver.
-func earlyReceiver(t *testing.T, answer string, read func(io.Reader)) string {
+// returns the line of the environment that makes it the gate's receiver. Each late part follows the answer
+// after a pause.
+func earlyReceiver(t *testing.T, answer string, read func(io.Reader), late ...string) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	failOn(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
@@ -30,6 +32,10 @@ func earlyReceiver(t *testing.T, answer string, read func(io.Reader)) string {
 						return
 					}
 					_, _ = io.WriteString(conn, answer)
+					for _, part := range late {
+						time.Sleep(100 * time.Millisecond)
+						_, _ = io.WriteString(conn, part)
+					}
 					if read(request.Body); strings.Contains(answer, "Connection: close") {
 						return
 					}
@@ -63,22 +69,27 @@ func hangUp(io.Reader) { time.Sleep(100 * time.Millisecond) }
 
 func TestReceiverThatAnswersBeforeItReadsGetsTheWholeBody(t *testing.T) {
 	t.Parallel()
-	for name, answer := range map[string]string{
-		"closing":    earlyOK,
-		"keep-alive": "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok",
+	// After the first part of each answer, the gate is done with the reply.
+	for name, answer := range map[string][]string{
+		"closing":      {earlyOK},
+		"keep-alive":   {"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"},
+		"a stray line": {earlyOK, "\r\n"},
+		"a surplus":    {"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nokay", "\r\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			if t.Parallel(); len(answer) > 1 && runtime.GOOS != "linux" {
+				t.Skip("only on Linux does the gate ask what a socket has yet to send")
+			}
 			bodies := make(chan []byte, 1)
 			g := testrig.StartGate(t, testrig.Site("", testrig.Route("/hook", testrig.Standard)+directRoute("/direct")+
 				"handle /queued {\n"+queueGate(testrig.Standard, "", toReceiver)+"}"),
-				earlyReceiver(t, answer, func(body io.Reader) {
+				earlyReceiver(t, answer[0], func(body io.Reader) {
 					time.Sleep(300 * time.Millisecond)
 					got, _ := io.ReadAll(body)
 					bodies <- got
-				}))
+				}, answer[1:]...))
 			for path, outcome := range map[string]string{"/hook": "delivered", "/direct": "delivered", "/queued": "queued"} {
-				for _, size := range []int{2 << 10, 200 << 10, 8 << 20} {
+				for _, size := range []int{2 << 10, 200 << 10, 1 << 20, 8 << 20} {
 					body := randomBody(size)
 					g.Sender.Send(g.URL(path), fmt.Sprint("evt_", size), body).Expect(t, http.StatusOK, outcome)
 					if got := <-bodies; !bytes.Equal(got, body) {
@@ -131,10 +142,15 @@ func TestEventIsNotDeliveredUnlessItsWholeBodyWasSent(t *testing.T) {
 
 func TestEarlyRefusalReachesTheSender(t *testing.T) {
 	eachWay(t, "", func(t *testing.T, route string) {
-		g := testrig.StartGate(t, testrig.Site("", route),
-			earlyReceiver(t, "HTTP/1.1 413 Too Large\r\nConnection: close\r\nContent-Length: 3\r\n\r\nbig", hangUp))
-		if reply := g.Sender.Send(g.URL("/hook"), "evt_1", randomBody(24<<20)); reply.Status != http.StatusRequestEntityTooLarge || reply.Body != "big" {
-			t.Errorf("got %s", reply)
+		// A receiver that hangs up at once breaks the upload before its answer has been looked at.
+		for _, read := range []func(io.Reader){hangUp, func(io.Reader) {}} {
+			g := testrig.StartGate(t, testrig.Site("", route),
+				earlyReceiver(t, "HTTP/1.1 413 Too Large\r\nConnection: close\r\nContent-Length: 3\r\n\r\nbig", read))
+			for body, i := randomBody(8<<20), 0; i < 10; i++ {
+				if reply := g.Sender.Send(g.URL("/hook"), "evt_1", body); reply.Status != http.StatusRequestEntityTooLarge || reply.Body != "big" {
+					t.Errorf("got %s", reply)
+				}
+			}
 		}
 	})
 }

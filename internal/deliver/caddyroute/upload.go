@@ -3,6 +3,7 @@ package caddyroute
 import (
 	"context"
 	"io"
+	"net"
 	"net/http/httptrace"
 	"strings"
 	"sync/atomic"
@@ -22,7 +23,7 @@ import (
 const (
 	// progressInterval is how often an upload that is waited for is checked for progress.
 	progressInterval = deliver.UploadPatience / 20
-	// answerGrace is how long an answer that has begun to arrive may take to be parsed.
+	// answerGrace is how long an answer that came before a broken upload may take to be read.
 	answerGrace = 100 * time.Millisecond
 	// smallUpload is a size that fits in the window with which an HTTP/2 stream starts.
 	smallUpload = 60 << 10
@@ -43,6 +44,7 @@ const (
 type upload struct {
 	state uploadState
 	err   error
+	conn  net.Conn
 	// progress rises whenever some of the body is read.
 	progress atomic.Int64
 	// answering means that the first byte of an answer has arrived.
@@ -81,12 +83,12 @@ func (a *attempt) watchUpload(ctx context.Context) context.Context {
 	return httptrace.WithClientTrace(ctx, trace)
 }
 
-func (a *attempt) uploadBegan(httptrace.GotConnInfo) {
+func (a *attempt) uploadBegan(info httptrace.GotConnInfo) {
 	a.proxied.readers.Add(1)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	u := &a.upload
-	u.state, u.err, u.answering, u.multiplexed, u.stalled = uploading, nil, false, false, false
+	u.state, u.err, u.conn, u.answering, u.multiplexed, u.stalled = uploading, nil, info.Conn, false, false, false
 }
 
 // noteProtocol recognises HTTP/2 and HTTP/3 by their pseudo-headers, such as :method.
@@ -104,8 +106,17 @@ func (a *attempt) noteProtocol(name string, _ []string) {
 func (a *attempt) answerBegan() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.upload.answering = true; !a.upload.multiplexed {
+	a.upload.answering = true
+	if a.upload.linger(); !a.upload.multiplexed {
 		a.awaitUpload()
+	}
+}
+
+// linger acts once the request is written and its answer has begun, whichever is later. From then on,
+// net/http may close the connection at any time.
+func (u *upload) linger() {
+	if u.state == uploaded && u.answering {
+		deliver.Linger(u.conn)
 	}
 }
 
@@ -117,12 +128,13 @@ func (a *attempt) uploadEnded(info httptrace.WroteRequestInfo) {
 	if u.state, u.err = uploaded, info.Err; u.err != nil {
 		u.state = uploadFailed
 	}
+	u.linger()
 	a.forHandlers.Broadcast()
 	if a.response.status != 0 {
 		a.forCaller.Signal()
 	}
-	if u.err != nil && u.answering {
-		// When this hook returns, net/http reports the broken upload in place of the answer. But the
+	if u.err != nil {
+		// When this hook returns, net/http reports the broken upload in place of any answer. But an
 		// answer, such as a 413, is the better explanation, so it gets a moment to come first.
 		a.waitWhile(answerGrace, func() bool { return a.response.status == 0 })
 	}
