@@ -8,7 +8,7 @@ import (
 )
 
 // caddyfile returns a block for a site that loads once its variables are set. It
-// has every option that the preset requires.
+// has every option that the preset requires, and a queue if the sender may not retry.
 func (s sender) caddyfile(e *scheme.Engine) string {
 	variable := func(suffix string) string {
 		return "{env." + strings.ToUpper(strings.ReplaceAll(s.Name+"_"+suffix, "-", "_")) + "}"
@@ -32,6 +32,12 @@ func (s sender) caddyfile(e *scheme.Engine) string {
 			options = append(options, setting.Name+" "+variable(setting.Name)+" # "+setting.Meaning)
 		}
 	}
-	block := strings.ReplaceAll(strings.Join(append(options, "deliver localhost:8080"), "\n\t\t"), "`", "")
+	const deliver = "deliver localhost:8080"
+	if caveat := e.RetryCaveat(); caveat == "" {
+		options = append(options, deliver)
+	} else {
+		options = append(options, "# "+caveat, "# Deliver without a queue only if the sender needs your app's reply.", "queue {", "\t"+deliver, "}")
+	}
+	block := strings.ReplaceAll(strings.Join(options, "\n\t\t"), "`", "")
 	return fmt.Sprintf("handle /hooks/%s {\n\t%s {\n\t\t%s\n\t}\n}\n", s.Name, directive, block)
 }
