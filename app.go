@@ -14,6 +14,7 @@ import (
 
 	"github.com/webhookgate/caddy-webhookgate/internal/admin"
 	"github.com/webhookgate/caddy-webhookgate/internal/backup"
+	"github.com/webhookgate/caddy-webhookgate/internal/deliver"
 	"github.com/webhookgate/caddy-webhookgate/internal/history"
 	"github.com/webhookgate/caddy-webhookgate/internal/inject"
 	"github.com/webhookgate/caddy-webhookgate/internal/keys"
@@ -294,6 +295,7 @@ func (a *App) Cleanup() error {
 		case <-a.store.Closed():
 		case <-time.After(patience + store.LeaseLength):
 		}
+		deliver.AwaitLingering()
 	}
 	return nil
 }

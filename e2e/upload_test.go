@@ -101,6 +101,26 @@ func TestReceiverThatAnswersBeforeItReadsGetsTheWholeBody(t *testing.T) {
 	}
 }
 
+func TestAGateThatStopsWaitsForAReceiverThatIsStillToRead(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only on Linux does the gate ask what a socket has yet to send")
+	}
+	eachWay(t, "", func(t *testing.T, route string) {
+		const size = 1 << 20
+		// The stray line comes a second after the answer.
+		sizes, late := make(chan int64, 1), append(make([]string, 9), "\r\n")
+		g := testrig.StartGate(t, testrig.Site("", route), earlyReceiver(t, earlyOK, func(body io.Reader) {
+			got, _ := io.Copy(io.Discard, body)
+			sizes <- got
+		}, late...))
+		g.Sender.Send(g.URL("/hook"), "evt_1", randomBody(size)).Expect(t, http.StatusOK, "delivered")
+		g.Stop()
+		if got := <-sizes; got != size {
+			t.Errorf("the receiver got %d bytes", got)
+		}
+	})
+}
+
 func TestReceiverOnHTTP2ThatAnswersBeforeItReadsGetsTheWholeBody(t *testing.T) {
 	t.Parallel()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -9,14 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// lingerPatience is how long a receiver may go without taking more of a request that has been written.
-	lingerPatience = time.Minute
-	lingerPoll     = 50 * time.Millisecond
-)
+// lingerPatience is how long a receiver may go without taking more of a request that has been written.
+const lingerPatience = time.Minute
 
-// Linger keeps conn's socket open, even if conn is closed, until the receiver has all that was written to it.
-// It does not wait.
+// Linger keeps conn's socket open, even if conn is closed, until the receiver has all that has been written to
+// it so far. It does not wait.
 //
 // A write ends when the system has the bytes, which can be megabytes ahead of a receiver that answered early.
 // The system goes on sending them after a close. But if the receiver then sends anything, even a stray line
@@ -29,33 +26,39 @@ func Linger(conn net.Conn) {
 	if !ok {
 		return
 	}
-	raw, err := socket.SyscallConn()
+	if raw, err := socket.SyscallConn(); err == nil {
+		// This fails only if conn is closed already.
+		_ = raw.Control(func(descriptor uintptr) { linger(int(descriptor), lingerPatience) })
+	}
+}
+
+func linger(descriptor int, patience time.Duration) {
+	owed, err := unix.IoctlGetInt(descriptor, unix.SIOCOUTQ)
+	if err != nil || owed == 0 {
+		return
+	}
+	taken, sending := progress(descriptor)
+	if !sending {
+		return
+	}
+	// A socket stays open for as long as any descriptor refers to it.
+	duplicate, err := unix.FcntlInt(uintptr(descriptor), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return
 	}
-	// This fails only if conn is closed already.
-	_ = raw.Control(func(descriptor uintptr) {
-		if _, sending := progress(int(descriptor)); !sending {
-			return
+	lingering.Add(1)
+	go func() {
+		defer lingering.Add(-1)
+		defer unix.Close(duplicate)
+		// What is written later does not count, since a connection that is shared may never be quiet.
+		for goal, movedAt := taken+uint64(owed), time.Now(); sending && taken < goal && time.Since(movedAt) < patience; {
+			time.Sleep(lingerPoll)
+			before := taken
+			if taken, sending = progress(duplicate); taken != before {
+				movedAt = time.Now()
+			}
 		}
-		// A socket stays open for as long as any descriptor refers to it.
-		if duplicate, err := unix.FcntlInt(descriptor, unix.F_DUPFD_CLOEXEC, 0); err == nil {
-			go closeOnceSent(duplicate, lingerPatience)
-		}
-	})
-}
-
-func closeOnceSent(descriptor int, patience time.Duration) {
-	defer unix.Close(descriptor)
-	var before uint64
-	for movedAt := time.Now(); time.Since(movedAt) < patience; time.Sleep(lingerPoll) {
-		taken, sending := progress(descriptor)
-		if !sending {
-			return
-		} else if taken != before {
-			before, movedAt = taken, time.Now()
-		}
-	}
+	}()
 }
 
 // progress returns how many bytes the peer has acknowledged, and whether more are on their way. None are on a

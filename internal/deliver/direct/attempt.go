@@ -47,6 +47,8 @@ func (p *Pool) Send(r *http.Request, trusted bool, m *deliver.Message) deliver.A
 		answer.Reason = outcome.ReceiverStatus
 	} else if answer.Err = a.awaitUpload(); answer.Err != nil {
 		answer.Reason = outcome.BodyNotRead
+	} else {
+		deliver.Linger(a.conn.socket)
 	}
 	a.reply.accepted = answer.Accepted()
 	return answer

@@ -21,7 +21,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/webhookgate/caddy-webhookgate/internal/deliver"
 	"github.com/webhookgate/caddy-webhookgate/internal/outcome"
 )
 
@@ -73,10 +72,7 @@ type conn struct {
 }
 
 // Close does not wait to say goodbye over TLS, which a receiver that has stopped reading would hold up.
-func (c *conn) Close() error {
-	deliver.Linger(c.socket)
-	return c.socket.Close()
-}
+func (c *conn) Close() error { return c.socket.Close() }
 
 // hasNoSurplus reports whether nothing was read beyond the end of the reply. A surplus would be taken for
 // the answer to the next event.

@@ -8,7 +8,8 @@ import (
 )
 
 // caddyfile returns a block for a site that loads once its variables are set. It
-// has every option that the preset requires, and a queue if the sender may not retry.
+// has every option that the preset requires, and a queue if the sender may not retry, unless its
+// note warns against one.
 func (s sender) caddyfile(e *scheme.Engine) string {
 	variable := func(suffix string) string {
 		return "{env." + strings.ToUpper(strings.ReplaceAll(s.Name+"_"+suffix, "-", "_")) + "}"
@@ -33,7 +34,7 @@ func (s sender) caddyfile(e *scheme.Engine) string {
 		}
 	}
 	const deliver = "deliver localhost:8080"
-	if caveat := e.RetryCaveat(); caveat == "" {
+	if caveat := e.RetryCaveat(); caveat == "" || strings.Contains(s.note, "do not queue") {
 		options = append(options, deliver)
 	} else {
 		options = append(options, "# "+caveat, "# Deliver without a queue only if the sender needs your app's reply.", "queue {", "\t"+deliver, "}")

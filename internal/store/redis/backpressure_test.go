@@ -141,6 +141,7 @@ func TestAnInsertionThatHasWaitedLongIsNotHeld(t *testing.T) {
 	in, op := insertion("old", 10, 0), &insertOp{arrived: time.Now().Add(-2 * oldestHeld)}
 	op.pack(n.name, in, int(in.Event.Request.SealedSize()), 0)
 	n.seemBrisk(1)
+	defer n.backpressure.lift()
 	var answered atomic.Bool
 	go func() {
 		n.runUnderBackpressure([]*insertOp{op})
