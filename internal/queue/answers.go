@@ -18,8 +18,9 @@ const (
 	shareInterval = 5 * time.Second
 	// questionLife is how long a question stays in the memo unless it is renewed.
 	questionLife = time.Minute
-	// maxQuestions keeps the memo small. Further tenants wait for a question to lapse.
-	maxQuestions = 128
+	// maxQuestions keeps the memo under 300 KB when all tenants fail at once. Further tenants wait for a question
+	// to lapse, and may be shown as down meanwhile.
+	maxQuestions = 4096
 	// anyTenant stands for the whole queue. It is also the one group of a gate without tenants.
 	anyTenant store.Group = 0
 )

@@ -100,3 +100,23 @@ func TestANodeThatNeverHasAnAnswerLearnsThatItsEventIsStuck(t *testing.T) {
 		}
 	})
 }
+
+func TestThousandsOfTenantsAllLearnOfAnotherNodesAnswers(t *testing.T) {
+	here, other, p, now := new(Receiver), new(Receiver), policyWith(withTenants), time.Now()
+	tenants := numbered("t", 4000)
+	for _, tenant := range tenants {
+		lease, refused, answered := new(store.Lease), status(503), accepted
+		lease.Group, answered.At = store.GroupOf(tenant), now
+		here.observe(&p, lease, &refused, now, now)
+		other.observe(&p, lease, &answered, now, now)
+	}
+	questions := map[store.Group]question{}
+	here.askAndAnswer(questions, now)
+	other.askAndAnswer(questions, now)
+	here.learn(questions)
+	for _, tenant := range tenants {
+		if at := here.answeredAt[store.GroupOf(tenant)]; at.UnixMilli() != now.UnixMilli() {
+			t.Fatalf("the latest answer for %s seems to be from %v", tenant, at)
+		}
+	}
+}

@@ -16,7 +16,7 @@ type Memos interface {
 	WriteMemo(name string, memo Memo, replaces Token) (made bool, err error)
 }
 
-// Memo is one fact, of some kilobytes at most.
+// Memo is one fact, of some hundred kilobytes at most.
 type Memo struct {
 	// Version is a new [Token] at every write.
 	Version Token

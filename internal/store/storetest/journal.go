@@ -110,7 +110,8 @@ var journalCases = map[string]func(*fixture){
 		f.expectBlocks(mine)
 	},
 	"a memo is replaced only by a write that names its version": func(f *fixture) {
-		first, second := store.Memo{Version: store.NewToken(), Value: []byte("\x00\xff")}, store.Memo{Version: 1<<64 - 1, Value: []byte("2")}
+		first := store.Memo{Version: store.NewToken(), Value: []byte("\x00\xff")}
+		second := store.Memo{Version: 1<<64 - 1, Value: bytes.Repeat([]byte("2"), 300<<10)}
 		f.expectMemo("a", store.Memo{})
 		f.writeMemo("a", first, 9, false)
 		f.writeMemo("a", first, 0, true)
