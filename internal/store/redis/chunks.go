@@ -22,7 +22,7 @@ const (
 	chunksAtOnce = 8
 	// transfersAtOnce is how many requests of several chunks share the link. The others wait, so that the
 	// first are done early instead of all being late, and requests of one chunk still find room.
-	transfersAtOnce = 4
+	transfersAtOnce = 6
 	// slowestLink is the rate, in bytes a second, that chunks are given time for.
 	slowestLink = 2 << 20
 	// chunkTimeout counts from a chunk's turn, so a transfer lasts for as long as it makes progress.
@@ -96,8 +96,7 @@ func (l link) carry(chunks int, move func(position int) error) error {
 // the insertion in Redis's log, and the insertion checks that all are there.
 func (g *Gate) upload(upload store.Token, request [3][]byte, size int) error {
 	err := g.store.outward.carry(chunksOf(size), func(position int) error {
-		args := scriptArgs{"upload", tokenField(upload), position, cut(&request, chunkSize)}
-		return g.run(g.store.slow, time.Now().Add(chunkTimeout), operationsScript, args).Err()
+		return g.writeChunk(upload, position, cut(&request, chunkSize))
 	})
 	// A Redis that has filled up needs the room back at once. One that does not answer is not asked again.
 	if _, refused := errors.AsType[redis.Error](err); refused {
@@ -105,6 +104,28 @@ func (g *Gate) upload(upload store.Token, request [3][]byte, size int) error {
 	}
 	return err
 }
+
+// writeChunk addresses the gate's master directly. While the slot is moving, a Cluster client would take the
+// chunk to the next master, where nothing lists it.
+func (g *Gate) writeChunk(upload store.Token, position int, chunk []byte) error {
+	ctx, cancel := context.WithTimeout(context.Background(), chunkTimeout)
+	defer cancel()
+	keys := []string{g.chunksKey(upload), g.base + "uploads"}
+	return g.followMaster(ctx, g.store.slow, func() error {
+		server, err := master(ctx, g.store.slow, g.keys[0])
+		if err != nil {
+			return err
+		}
+		pipe := server.Pipeline()
+		pipe.Eval(ctx, uploadLua, keys, tokenField(upload))
+		pipe.HSet(ctx, keys[0], position, chunk)
+		pipe.Eval(ctx, uploadLua, keys, tokenField(upload))
+		_, err = pipe.Exec(ctx)
+		return err
+	})
+}
+
+func (g *Gate) chunksKey(upload store.Token) string { return g.base + "c:" + string(tokenField(upload)) }
 
 // cut removes up to n bytes from the front of parts, and copies them only if they span several.
 func cut(parts *[3][]byte, n int) []byte {
@@ -150,7 +171,7 @@ func (g *Gate) ReadRequest(seq store.Seq, buffer []byte) ([]byte, error) {
 		})
 	} else {
 		err = g.store.inward.carry(chunksOf(int(size)), func(position int) (err error) {
-			buffer, err = g.appendPiece(buffer, chunkTimeout, "hget", g.base+"c:"+string(tokenField(upload)), position)
+			buffer, err = g.appendPiece(buffer, chunkTimeout, "hget", g.chunksKey(upload), position)
 			return err
 		})
 	}

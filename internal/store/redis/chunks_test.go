@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -82,16 +83,32 @@ func TestRequestsAroundEachBoundaryComeBackWhole(t *testing.T) {
 	}
 }
 
+// uploads is a test's view of a gate's requests in chunks.
+type uploads struct {
+	node
+	client *redis.Client
+}
+
+func (u uploads) expect(when string, want int) {
+	u.t.Helper()
+	if got := u.client.Keys(u.t.Context(), u.base+"c:*").Val(); len(got) != want {
+		u.t.Fatalf("%s, %d requests are in chunks, want %d", when, len(got), want)
+	}
+}
+
+// sweepLater does what a take would do in two minutes.
+func (u uploads) sweepLater() {
+	ctx := u.t.Context()
+	for _, upload := range u.client.ZRange(ctx, u.base+"uploads", 0, -1).Val() {
+		check(u.t, u.client.ZAdd(ctx, u.base+"uploads", redis.Z{Member: upload, Score: float64(time.Now().Add(-2 * time.Minute).Unix())}).Err())
+	}
+	u.take(0)
+}
+
 func TestChunksLastOnlyAsLongAsTheirEvent(t *testing.T) {
 	t.Parallel()
 	server := testrig.StartRedis(t)
-	n, client, ctx := open(t, Config{URL: server.URL()}), server.Client(), t.Context()
-	expectUploads := func(when string, want int) {
-		t.Helper()
-		if got := client.Keys(ctx, n.base+"c:*").Val(); len(got) != want {
-			t.Fatalf("%s, %d requests are in chunks, want %d", when, len(got), want)
-		}
-	}
+	n := uploads{open(t, Config{URL: server.URL()}), server.Client()}
 	kept := insertion("kept", 3*chunkSize, 0)
 	seq := n.add(kept)
 	for _, size := range []int{chunkSize / 2, 3 * chunkSize} {
@@ -99,23 +116,64 @@ func TestChunksLastOnlyAsLongAsTheirEvent(t *testing.T) {
 			t.Fatalf("a duplicate: %+v, %v", inserted, err)
 		}
 	}
-	expectUploads("after duplicates", 1)
+	n.expect("after duplicates", 1)
+
+	// The client library may send a chunk twice, and the first copy may arrive last.
+	key := n.client.Keys(t.Context(), n.base+"c:*").Val()[0]
+	token := unpacker(strings.TrimPrefix(key, n.base+"c:"))
+	upload, request := store.Token(token.unsigned(8)), kept.Event.Request.Seal()
+	first := cut(&request, chunkSize)
+	check(t, n.writeChunk(upload, 0, first))
 
 	// This is what a node leaves if it is killed before the insertion.
 	check(t, n.upload(7, [3][]byte{[]byte("abandoned")}, 9))
 	n.take(0)
-	expectUploads("while an upload may be under way", 2)
-	for _, upload := range client.ZRange(ctx, n.base+"uploads", 0, -1).Val() {
-		check(t, client.ZAdd(ctx, n.base+"uploads", redis.Z{Member: upload, Score: float64(time.Now().Add(-2 * time.Minute).Unix())}).Err())
-	}
-	n.take(0)
-	expectUploads("two minutes later", 1)
+	n.expect("while an upload may be under way", 2)
+	n.sweepLater()
+	n.expect("two minutes later", 1)
 
 	if !n.hasBody(seq, kept.Event.Request.Body) {
 		t.Error("the stored event lost its request")
 	}
 	n.replace(&n.take(1)[0].Entry, nil)
-	expectUploads("after the event", 0)
+	n.expect("after the event", 0)
+
+	check(t, n.writeChunk(upload, 0, first))
+	n.sweepLater()
+	n.expect("after a chunk that came later still", 0)
+}
+
+// A node may die at any point of a chunk, and a sweep may come at any point too.
+func TestAnUploadIsListedBeforeAndAfterItsChunk(t *testing.T) {
+	t.Parallel()
+	server := testrig.StartRedis(t)
+	link := &relay{holdAt: "the end of the chunk", held: make(chan struct{})}
+	slow, n := open(t, Config{URL: link.start(t, server.Addr())}), uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	check(t, n.requireClock())
+	written := make(chan error)
+	go func() { written <- slow.writeChunk(7, 0, append(make([]byte, 100_000), link.holdAt...)) }()
+	testrig.Eventually(t, "the listing of the upload", func() bool { return n.client.ZCard(t.Context(), n.base+"uploads").Val() == 1 })
+	n.discard(7)
+	n.expect("while the chunk is on its way", 0)
+
+	close(link.held)
+	check(t, <-written)
+	n.expect("once it has arrived", 1)
+	n.sweepLater()
+	n.expect("two minutes later", 0)
+}
+
+func TestAFullRedisKeepsNoChunks(t *testing.T) {
+	t.Parallel()
+	server := testrig.StartRedis(t, "--maxmemory", "8mb")
+	n := uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	if _, err := n.Insert(insertion("huge", 16<<20, 0)); !isFull(err) {
+		t.Fatalf("an event that is larger than Redis's memory gave %v", err)
+	}
+	n.expect("after the refusal", 0)
+	if in := insertion("large", 1<<20, 0); !n.hasBody(n.add(in), in.Event.Request.Body) {
+		t.Error("the next event did not come back")
+	}
 }
 
 func TestWaitingForATurnEndsWhenRedisStalls(t *testing.T) {

@@ -157,25 +157,30 @@ func (g *Gate) durableSoon() (*serverAudit, error) {
 	return g.durable(ctx)
 }
 
-// runDurably runs a script and returns its reply once its writes are as safe as was asked. If the
-// gate's keys have moved to another server, it tries again there until ctx ends.
-func (g *Gate) runDurably(ctx context.Context, client redis.UniversalClient, script *redis.Script, args scriptArgs) ([]any, error) {
+// runDurably runs a script and returns its reply once its writes are as safe as was asked.
+func (g *Gate) runDurably(ctx context.Context, client redis.UniversalClient, script *redis.Script, args scriptArgs) (replies []any, err error) {
+	err = g.followMaster(ctx, client, func() (err error) {
+		replies, err = g.tryDurably(ctx, client, script, args)
+		return err
+	})
+	return replies, err
+}
+
+// followMaster makes a call that addresses the gate's master directly. If the gate's keys have moved to
+// another server, it tries again until ctx ends.
+func (g *Gate) followMaster(ctx context.Context, client redis.UniversalClient, call func() error) error {
 	for {
-		var replies []any
-		err := g.persist(ctx, func() (err error) {
-			replies, err = g.tryDurably(ctx, client, script, args)
-			return err
-		})
+		err := g.persist(ctx, call)
 		if err == nil {
-			return replies, nil
+			return nil
 		}
 		refreshRoutes(ctx, client)
 		refreshRoutes(ctx, g.store.quick)
 		if _, moved := redis.IsMovedError(err); !moved && !errors.Is(err, errServerChanged) {
-			return nil, err
+			return err
 		}
 		if !sleep.For(10*time.Millisecond, ctx.Done()) {
-			return nil, err
+			return err
 		}
 	}
 }

@@ -59,16 +59,9 @@ func (g *Gate) Insert(in *store.Insertion) (store.Inserted, error) {
 
 	upload := store.NewToken()
 	op.pack(g.name, in, size, upload)
-	if size > chunkSize {
-		// An event that is a duplicate or does not fit is found out before its body is sent.
-		if inserted, err := g.insert(op); err != nil || inserted.Result != notUploaded {
-			return inserted, err
-		}
-	}
-	if !in.BestEffort {
-		if _, err := g.durableSoon(); err != nil {
-			return store.Inserted{}, err
-		}
+	// Nothing is uploaded for an event that is a duplicate or does not fit, nor to a Redis that cannot take it.
+	if inserted, err := g.insert(op); err != nil || inserted.Result != notUploaded {
+		return inserted, err
 	}
 	if err := g.upload(upload, in.Event.Request.Seal(), size); err != nil {
 		return store.Inserted{}, err

@@ -17,6 +17,9 @@ type relay struct {
 	rate int
 	// replacements are applied to what passes, and must keep its length.
 	replacements map[string]string
+	// The bytes around holdAt, and all that follow them, pass only once held is closed.
+	holdAt string
+	held   chan struct{}
 }
 
 // wire is one direction of a relay. It is free again once the bytes that it has accepted have passed.
@@ -61,6 +64,9 @@ func (r *relay) copy(to, from net.Conn, w *wire) {
 		passing := buffer[:n]
 		for old, replacement := range r.replacements {
 			passing = bytes.ReplaceAll(passing, []byte(old), []byte(replacement))
+		}
+		if r.holdAt != "" && bytes.Contains(passing, []byte(r.holdAt)) {
+			<-r.held
 		}
 		if r.rate > 0 {
 			w.mu.Lock()

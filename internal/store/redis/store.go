@@ -39,6 +39,8 @@ var (
 	journalScript    = newScript("gather", "journal")
 	memoScript       = redis.NewScript(luaText("memo"))
 	markerScript     = redis.NewScript(luaText("version", "marker"))
+	// uploadLua is sent as text, since a server that has lost its scripts would still write the chunk beside it.
+	uploadLua = luaText("upload")
 )
 
 // newScript joins the prelude and the named files, since one script cannot call another.

@@ -76,7 +76,8 @@ local function insert(n, packed, event, request)
   end
   if chunks > 0 then
     local _, _, upload = locationOf(event)
-    if call('HLEN', base .. 'c:' .. upload) ~= chunks then
+    -- upload.lua adds one field to the chunks.
+    if call('HLEN', base .. 'c:' .. upload) ~= chunks + 1 then
       return {NOT_UPLOADED}
     end
     call('ZREM', uploadsKey, upload)

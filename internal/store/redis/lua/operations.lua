@@ -177,18 +177,7 @@ function operations.discard(upload)
   return 0
 end
 
--- A chunk adds data, so its first write must be one that a full Redis refuses. One that arrives late,
--- after the client has sent it again and the event has been stored, must not mark the upload as
--- unfinished once more. So only a new chunk counts as progress.
-if ARGV[1] == 'upload' then
-  local upload, position = ARGV[2], ARGV[3]
-  if call('HSET', base .. 'c:' .. upload, position, ARGV[4]) == 1 then
-    call('ZADD', uploadsKey, time[1], upload)
-  end
-  return 0
-end
-
--- So do restored ids.
+-- Restored ids add data, so their first write must be one that a full Redis refuses.
 if ARGV[1] == 'remember' then
   for at = 1, #ARGV[2], 24 do
     local head, tail, expiry = unpackFrom('>c2c14d', ARGV[2], at)

@@ -10,7 +10,7 @@
 --   keys            digest -> sequence number
 --   summaries       sequence number -> where the request is, and the summary
 --   r:<digest>      a request in one piece
---   c:<upload>      a request in chunks: position -> bytes
+--   c:<upload>      a request in chunks: position -> bytes; upload.lua explains its field `listed`
 --   uploads         the chunked requests that no event has yet, scored by their last write
 --   queues          the name of every queue that has had a delivery
 --
