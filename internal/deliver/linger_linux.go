@@ -1,8 +1,6 @@
 package deliver
 
 import (
-	"crypto/tls"
-	"net"
 	"syscall"
 	"time"
 
@@ -12,22 +10,10 @@ import (
 // lingerPatience is how long a receiver may go without taking more of a request that has been written.
 const lingerPatience = time.Minute
 
-// Linger keeps conn's socket open, even if conn is closed, until the receiver has all that has been written to
-// it so far. It does not wait.
-//
-// A write ends when the system has the bytes, which can be megabytes ahead of a receiver that answered early.
-// The system goes on sending them after a close. But if the receiver then sends anything, even a stray line
-// ending, the system resets the connection and discards the rest of an event that counts as delivered.
-func Linger(conn net.Conn) {
-	if secured, ok := conn.(*tls.Conn); ok {
-		conn = secured.NetConn()
-	}
-	socket, ok := conn.(syscall.Conn)
-	if !ok {
-		return
-	}
+// lingerNow keeps a socket open if the receiver has yet to take some of what has been written to it.
+func lingerNow(socket syscall.Conn) {
 	if raw, err := socket.SyscallConn(); err == nil {
-		// This fails only if conn is closed already.
+		// This fails only if the socket is closed already.
 		_ = raw.Control(func(descriptor uintptr) { linger(int(descriptor), lingerPatience) })
 	}
 }

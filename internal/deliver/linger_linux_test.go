@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -73,10 +74,41 @@ func expectWhole(t *testing.T, peer net.Conn, want int64) {
 }
 
 func TestASocketBeneathTLSStaysOpenUntilTheReceiverHasEverything(t *testing.T) {
-	conn, peer, written := backedUp(t)
-	Linger(tls.Client(conn, &tls.Config{}))
+	for name, wrap := range map[string]func(net.Conn) net.Conn{"bare": func(conn net.Conn) net.Conn { return conn }, "watched": WatchClose} {
+		t.Run(name, func(t *testing.T) {
+			socket, peer, written := backedUp(t)
+			conn := wrap(socket)
+			Linger(tls.Client(conn, &tls.Config{}))
+			failOn(t, conn.Close())
+			expectWhole(t, peer, written)
+		})
+	}
+}
+
+// A proxy may also carry requests that are no events.
+func TestAWatchedSocketLingersOnlyIfAsked(t *testing.T) {
+	socket, _, _ := backedUp(t)
+	conn := WatchClose(socket)
 	failOn(t, conn.Close())
-	expectWhole(t, peer, written)
+	Linger(conn)
+	if _, listed := owing.Load(conn); listed || lingering.Load() != 0 {
+		t.Error("the socket is still held")
+	}
+}
+
+func TestAnExitWaitsForAWatchedSocketThatIsStillOpen(t *testing.T) {
+	socket, peer, written := backedUp(t)
+	conn := WatchClose(socket)
+	defer conn.Close()
+	Linger(conn)
+	var reading atomic.Bool
+	time.AfterFunc(4*lingerPoll, func() {
+		reading.Store(true)
+		_, _ = io.CopyN(io.Discard, peer, written)
+	})
+	if AwaitLingering(); !reading.Load() {
+		t.Error("the exit did not wait for the receiver")
+	}
 }
 
 func TestASlowReceiverIsWaitedForWhileItReads(t *testing.T) {

@@ -2,7 +2,7 @@
 
 package deliver
 
-import "net"
+import "syscall"
 
-// Linger does nothing here, since only Linux is asked what a socket has yet to send.
-func Linger(net.Conn) {}
+// lingerNow does nothing here, since only Linux is asked what a socket has yet to send.
+func lingerNow(syscall.Conn) {}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"iter"
+	"net"
 	"net/http"
 	"slices"
 	"sync"
@@ -15,6 +16,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy/fastcgi"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/body"
+	"github.com/webhookgate/caddy-webhookgate/internal/deliver"
 )
 
 // Three things that reverse_proxy does cannot be seen or mended from the handlers around it:
@@ -36,15 +38,26 @@ func WatchProxies(handlers iter.Seq[caddyhttp.MiddlewareHandler], withSecrets bo
 			continue
 		}
 		// Active health checks are already using the transport. It is not changed under them for speed alone.
-		if checks := proxy.HealthChecks; checks != nil && checks.Active != nil && !withSecrets && len(proxy.HandleResponse) == 0 {
+		inUse := proxy.HealthChecks != nil && proxy.HealthChecks.Active != nil
+		if inUse && !withSecrets && len(proxy.HandleResponse) == 0 {
 			continue
 		}
 		switch transport := proxy.Transport.(type) {
 		case *reverseproxy.HTTPTransport:
-			proxy.Transport = watchedHTTP{transport}
+			if proxy.Transport = (watchedHTTP{transport}); !inUse {
+				watchCloses(transport.Transport)
+			}
 		case *fastcgi.Transport:
 			proxy.Transport = watchedFastCGI{transport}
 		}
+	}
+}
+
+func watchCloses(transport *http.Transport) {
+	dial := transport.DialContext
+	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		return deliver.WatchClose(conn), err
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/webhookgate/caddy-webhookgate/internal/deliver"
 	"github.com/webhookgate/caddy-webhookgate/internal/outcome"
 )
 
@@ -93,6 +94,7 @@ func (p *Pool) dial(deadline time.Time) (*conn, outcome.Reason, error) {
 	if err != nil {
 		return nil, outcome.ReceiverUnreachable, err
 	}
+	socket = deliver.WatchClose(socket)
 	c := &conn{Conn: socket, socket: socket}
 	if c.raw, err = socket.(syscall.Conn).SyscallConn(); err == nil {
 		err = socket.SetDeadline(deadline)
