@@ -105,7 +105,7 @@ func (s *Service) readQueue(gate string, q *problem.Queue) error {
 	}
 	q.Backlog = &backlog
 	if q.Removed {
-		q.Recovery = s.recovery(gate, q.Name, &backlog)
+		q.Recovery, q.NeedsPause = s.recovery(gate, q.Name, &backlog)
 		return nil
 	}
 	oldest := func(state store.State) (entry store.Entry) {

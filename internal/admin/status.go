@@ -195,16 +195,20 @@ func (b *Backlog) add(other *Backlog) {
 }
 
 // recovery leaves the target for the operator to fill in, since only they know whether the queue was
-// renamed, and to what.
-func (s *Service) recovery(gate, queue string, backlog *store.Backlog) (commands []string) {
+// renamed, and to what. betweenQueues says that the commands name a queue of another gate.
+func (s *Service) recovery(gate, queue string, backlog *store.Backlog) (commands []string, betweenQueues bool) {
 	target := "--to GATE"
-	if s.runsQueues(gate) {
+	switch {
+	case s.runsQueues(gate):
 		target = "--to-queue QUEUE"
+	case slices.ContainsFunc(s.Gates, func(g Gate) bool { return len(g.Queues) > 1 }):
+		// A gate alone means all of its queues, and the receivers of the others may have had the events.
+		target, betweenQueues = "--to GATE --to-queue QUEUE", true
 	}
 	for i, count := range []int64{backlog.Pending, backlog.Dead} {
 		if count > 0 {
 			commands = append(commands, fmt.Sprintf("caddy webhook replay --gate %s --queue %s --state %s %s", gate, queue, allStates[i], target))
 		}
 	}
-	return commands
+	return commands, betweenQueues
 }

@@ -60,7 +60,10 @@ type Queue struct {
 	// Removed marks a queue that has left the configuration, and Recovery has the commands that move its events.
 	Removed  bool
 	Recovery []string
-	MaxSize  int64
+	// NeedsPause says that those commands fill one queue of another gate. Unless that gate is paused, it can
+	// finish an event and then refuse it for its next queue.
+	NeedsPause bool
+	MaxSize    int64
 	// Backlog is nil while the store is down.
 	Backlog *store.Backlog
 	// FirstDeath is when the oldest dead letter died.

@@ -114,9 +114,12 @@ func (l *lister) queue(g Gate, q Queue) {
 	place, flags := key("").Place(), key("").flags()
 	if q.Removed {
 		if b.Pending+b.Dead > 0 {
+			advice := fmt.Sprintf("Put it back, drop the events, or move them with `%s`.", strings.Join(q.Recovery, "` and `"))
+			if q.NeedsPause {
+				advice += " If several queues have events to move, pause GATE until you have moved them all."
+			}
 			l.add(key(Stranded), time.Time{},
-				sentence("Queue %s of gate %s has left the config, so nothing delivers its %s", q.Name, g.Name, count(b.Pending+b.Dead, "event")),
-				fmt.Sprintf("Put it back, drop the events, or move them with `%s`.", strings.Join(q.Recovery, "` and `")))
+				sentence("Queue %s of gate %s has left the config, so nothing delivers its %s", q.Name, g.Name, count(b.Pending+b.Dead, "event")), advice)
 		}
 		return
 	}
