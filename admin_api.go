@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/admin"
+	"github.com/webhookgate/caddy-webhookgate/internal/history"
 	"github.com/webhookgate/caddy-webhookgate/internal/intake"
 	"github.com/webhookgate/caddy-webhookgate/internal/problem"
 	"github.com/webhookgate/caddy-webhookgate/internal/shared"
@@ -53,10 +54,11 @@ func (a *App) operate(user string, use func(*admin.Service) error) error {
 	}
 	defer a.store.Release()
 	service := &admin.Service{
-		Store:      a.store.Store,
-		Onsets:     &telemetry.Onsets,
-		Audit:      func(change admin.Change) { a.audit(user, change) },
-		Unrestored: func() *problem.Unrestored { return a.leftovers.Unrestored(a.store.Store) },
+		Store:          a.store.Store,
+		Onsets:         &telemetry.Onsets,
+		Audit:          func(change admin.Change) { a.audit(user, change) },
+		Unrestored:     func() *problem.Unrestored { return a.leftovers.Unrestored(a.store.Store) },
+		RemovedHistory: func(gate string) *history.History { return a.store.State(gate).History },
 	}
 	for _, g := range a.gates {
 		service.Gates = append(service.Gates, g.operated())

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"maps"
 	"regexp"
 	"strings"
 	"testing"
@@ -28,5 +29,50 @@ func TestAdviceForARenamedGateRepeatsNothingInItsOtherQueues(t *testing.T) {
 		expectOrder(t, o.through("analytics"), []string{"evt_1"})
 		expectOrder(t, o.through("billing"), []string{"evt_1"})
 		o.mentions(advice, "pause GATE")
+	})
+}
+
+// expectStates checks what `events` says of the gate `shop`, by id and queue.
+func (o operated) expectStates(want map[string]string) {
+	o.t.Helper()
+	got := map[string]string{}
+	for _, event := range operatedJSON[admin.EventPage](o, "events", "--gate", "shop").Events {
+		got[event.ID+" "+event.Queue] = event.State
+	}
+	if !maps.Equal(got, want) {
+		o.t.Errorf("the states are %v, want %v", got, want)
+	}
+}
+
+func TestEventsTakenFromARenamedGateAreNotCalledDelivered(t *testing.T) {
+	operateOnEachStore(t, operatedQueues("analytics", "billing"), func(t *testing.T, o operated) {
+		o.run(0, "pause", "--queue", "billing")
+		o.queueAbout("cus_1", "evt_dropped", "evt_moved")
+		o.waitBacklog("shop", 2, 0)
+		o.renameShop("analytics", "billing")
+		o.Stop()
+		o.Restart()
+
+		o.run(0, "pause", "--gate", "market")
+		o.run(0, "drop", "evt_dropped", "--queue", "billing")
+		o.run(0, "replay", "evt_moved", "--queue", "billing", "--to", "market", "--to-queue", "billing")
+		o.expectStates(map[string]string{
+			"evt_dropped analytics": "delivered", "evt_dropped billing": "dropped",
+			"evt_moved analytics": "delivered", "evt_moved billing": "moved",
+		})
+	})
+}
+
+func TestARemovedGateThatKeptNoHistoryIsGivenNone(t *testing.T) {
+	routes := strings.Replace(operatedQueues("billing"), "name shop", "name shop\nhistory_size off", 1)
+	operateOnEachStore(t, routes, func(t *testing.T, o operated) {
+		o.run(0, "pause")
+		o.queueAbout("cus_1", "evt_1", "evt_2")
+		o.renameShop("billing")
+		o.Stop()
+		o.Restart()
+
+		o.run(0, "drop", "evt_1")
+		o.mentions(o.run(1, "show", "evt_1"), "nor in the history")
 	})
 }

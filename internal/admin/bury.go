@@ -46,7 +46,7 @@ func (s *Service) bury(ctx context.Context, req EventChangeRequest) (Buried, err
 	if buried.Deferred, err = queue.Bury(events, *entry); err != nil {
 		return Buried{}, match.refusal(err)
 	}
-	s.note(history.Bury, began, match.Gate, entry.Queue, &entry.Summary)
+	s.notebook(match.Gate).note(history.Bury, began, entry.Queue, &entry.Summary)
 	s.wake(match.Gate, entry.Queue)
 	s.Audit(Change{Action: "bury", Gate: match.Gate, Queue: entry.Queue, Tenant: match.Tenant, ID: match.ID, Events: 1})
 	return buried, nil

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/history"
@@ -18,25 +19,42 @@ func (s *Service) History(gate string) *history.History {
 	return history.New(s.Store.Gate(gate))
 }
 
-// ownHistory returns nil unless this node writes the gate's history.
+// ownHistory returns nil unless this node can write the gate's history.
 func (s *Service) ownHistory(gate string) *history.History {
 	for i := range s.Gates {
 		if s.Gates[i].Name == gate {
 			return s.Gates[i].History
 		}
 	}
-	return nil
+	if s.RemovedHistory == nil {
+		return nil
+	}
+	return s.RemovedHistory(gate)
+}
+
+// notebook takes the notes of one gate. It discards them if it has no history.
+type notebook struct{ history *history.History }
+
+// notebook continues the history of a removed gate, where an event that left without a note could pass for
+// delivered. It starts none, since the gate may have had history_size off.
+func (s *Service) notebook(gate string) notebook {
+	if !slices.ContainsFunc(s.Gates, func(g Gate) bool { return g.Name == gate }) {
+		if blocks, _, err := s.Store.Gate(gate).ListBlocks(0, 1); err == nil && len(blocks) == 0 {
+			return notebook{}
+		}
+	}
+	return notebook{s.ownHistory(gate)}
 }
 
 // note tells the history what an operator did to an event's delivery in a queue. began is from before the
 // change, so that the note sorts before any attempt that follows from it.
-func (s *Service) note(kind history.Kind, began time.Time, gate, queue string, event *store.Summary) {
+func (n notebook) note(kind history.Kind, began time.Time, queue string, event *store.Summary) {
 	note := history.Note{Kind: kind, At: store.SeqAt(began), Key: event.Key, Queue: queue}
 	if kind == history.Arrival {
 		note.Outcome, note.DeliveryID, note.Type, note.Subject = outcome.Queued, event.DeliveryID, event.Type, event.Subject
 	}
-	if own := s.ownHistory(gate); own != nil {
-		own.Add(note)
+	if n.history != nil {
+		n.history.Add(note)
 	}
 }
 
@@ -46,11 +64,11 @@ func (s *Service) noting(plan planner) planner {
 		act, err := plan(source, from)
 		apply := act.apply
 		act.apply = func(entries []store.Entry, to []*queue.Policy) ([]error, error) {
-			began := time.Now()
+			notes, began := s.notebook(source.Name), time.Now()
 			results, err := apply(entries, to)
 			for i, result := range results {
 				if result == nil || errors.Is(result, queue.ErrDeferred) {
-					s.noteAction(&act, began, source.Name, &entries[i])
+					s.noteAction(&act, began, source.Name, notes, &entries[i])
 				}
 			}
 			return results, err
@@ -59,17 +77,18 @@ func (s *Service) noting(plan planner) planner {
 	}
 }
 
-func (s *Service) noteAction(act *action, began time.Time, gate string, entry *store.Entry) {
+func (s *Service) noteAction(act *action, began time.Time, gate string, notes notebook, entry *store.Entry) {
 	switch {
 	case len(act.target.Queues) == 0:
-		s.note(history.Drop, began, gate, entry.Queue, &entry.Summary)
+		notes.note(history.Drop, began, entry.Queue, &entry.Summary)
 	case act.moves:
-		s.note(history.Move, began, gate, entry.Queue, &entry.Summary)
+		notes.note(history.Move, began, entry.Queue, &entry.Summary)
 	}
 	if act.moves && act.target.Name != gate {
-		s.note(history.Arrival, began, act.target.Name, "", &entry.Summary)
+		notes = s.notebook(act.target.Name)
+		notes.note(history.Arrival, began, "", &entry.Summary)
 	}
 	for _, q := range act.target.Queues {
-		s.note(history.Replay, began, act.target.Name, q.Name, &entry.Summary)
+		notes.note(history.Replay, began, q.Name, &entry.Summary)
 	}
 }

@@ -40,6 +40,8 @@ type Service struct {
 	Onsets *problem.Onsets
 	// Unrestored, if it is not nil, returns the embedded file that this store's users left behind, or nil.
 	Unrestored func() *problem.Unrestored
+	// RemovedHistory, if it is not nil, returns this node's own history of a gate that has left the configuration.
+	RemovedHistory func(gate string) *history.History
 }
 
 // Gate is what operations need to know of a configured gate.
