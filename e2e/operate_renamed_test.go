@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/admin"
+	"github.com/webhookgate/caddy-webhookgate/internal/testrig"
 )
 
 // renameShop reloads with the gate of operatedQueues under the name `market`.
@@ -74,5 +75,24 @@ func TestARemovedGateThatKeptNoHistoryIsGivenNone(t *testing.T) {
 
 		o.run(0, "drop", "evt_1")
 		o.mentions(o.run(1, "show", "evt_1"), "nor in the history")
+	})
+}
+
+func TestAMovedEventIsNotCalledDeliveredWhileAnotherQueueKeepsIt(t *testing.T) {
+	routes := operatedQueues("analytics\nkeep_delivered 1h", "audit", "billing") + operatedQueue("other", testrig.Standard)
+	operateOnEachStore(t, routes, func(t *testing.T, o operated) {
+		o.run(0, "pause", "--queue", "audit")
+		o.run(0, "pause", "--queue", "billing")
+		o.queueAbout("cus_1", "evt_1", "evt_2")
+		o.waitBacklog("shop", 4, 0)
+		o.run(0, "pause", "--gate", "other")
+
+		o.run(0, "replay", "evt_1", "--gate", "shop", "--queue", "billing", "--to", "other")
+		o.run(0, "replay", "evt_2", "--gate", "shop", "--queue", "analytics", "--to", "other")
+		o.expectStates(map[string]string{
+			"evt_1 analytics": "delivered", "evt_1 audit": "pending", "evt_1 billing": "moved",
+			"evt_2 analytics": "delivered", "evt_2 audit": "pending", "evt_2 billing": "pending",
+		})
+		o.mentions(o.run(0, "show", "evt_1", "--gate", "shop"), "Queue billing: moved")
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/history"
+	"github.com/webhookgate/caddy-webhookgate/internal/queue"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
@@ -59,6 +60,9 @@ func newEvent(gate string, entry *store.Entry) Event {
 	}
 	if n := len(entry.History); n > 0 {
 		event.Status, event.Reason = entry.History[n-1].Status, entry.History[n-1].Reason
+	}
+	if queue.HandedOn(entry) {
+		event.State = string(history.Moved)
 	}
 	if entry.Damaged {
 		event.State = Damaged
