@@ -14,6 +14,7 @@ import (
 	"github.com/webhookgate/caddy-webhookgate/internal/body"
 	"github.com/webhookgate/caddy-webhookgate/internal/deliver"
 	"github.com/webhookgate/caddy-webhookgate/internal/inject"
+	"github.com/webhookgate/caddy-webhookgate/internal/intake"
 	"github.com/webhookgate/caddy-webhookgate/internal/queue"
 	"github.com/webhookgate/caddy-webhookgate/internal/scheme"
 	"github.com/webhookgate/caddy-webhookgate/internal/scheme/preset"
@@ -154,7 +155,7 @@ func (q *Queue) policy(name string, v *verifier) (queue.Policy, error) {
 	case q.Rate != nil:
 		p.Spacing = time.Duration(q.Rate.Per) / time.Duration(q.Rate.Events)
 	}
-	return p, nil
+	return p, intake.CheckTypes(q.Types)
 }
 
 // queues returns the handler's queues by name.
@@ -217,5 +218,5 @@ func (h *Handler) checkOptions(v *verifier) error {
 	case h.Observe && h.Sign != nil:
 		return errors.New("observe cannot go with sign, which would vouch for unverified requests; remove one")
 	}
-	return nil
+	return intake.CheckTypes(h.Types)
 }

@@ -59,6 +59,8 @@ func TestLoadErrorNamesTheGateAndTheFixButNoSecret(t *testing.T) {
 		{"named matcher", testrig.Site("", "@hook path /hook\nwebhook_gate @hook github "+secret), []string{line, "handle /hook"}},
 		{"unknown scheme", named("strpie " + secret), []string{gate, "stripe"}},
 		{"secret in the scheme's place", named(secret), []string{gate, "scheme"}},
+		{"types with a comma", named("github "+secret, "types push, issues"), []string{gate, `types "push,"`, "spaces between"}},
+		{"types of a queue in a placeholder", queueing("queue ci {\ntypes {env.TYPES}\ndeliver {$RECEIVER}\n}"), []string{gate, `queue "ci"`, "{$NAME}"}},
 		{"unknown option", named("github "+secret, "tolerancee 1m"), []string{line, "did you mean tolerance"}},
 		{"option of another program", named("github "+secret, "retries 5"), []string{line, `unknown option "retries"`}},
 		{"directive in an option's place", named("github "+secret, "reverse_proxy a:1 b:1"), []string{line, `unknown option "reverse_proxy"`}},

@@ -19,3 +19,24 @@ func TestTypesMatchWholeNamesAndWhatCannotBeRead(t *testing.T) {
 		}
 	}
 }
+
+func TestPatternsInAnotherSyntaxAreRefused(t *testing.T) {
+	for _, pattern := range []string{
+		"", "invoice.*,", "push,issues", "charge.refunded;", "push|issues", `["invoice.paid",`, "'invoice.*'", "“invoice.*”", "‘push’",
+		"invoice.* charge.refunded", "orders/create orders/paid", "invoice.{paid", "{env.TYPES}", `invoice\..*`, "^push", "push$",
+		"!invoice.voided", "charge.refunded#", "invoice.*\u200b", "Push\u00a0Hook", "push ", " push", "push\r",
+	} {
+		if CheckTypes([]string{"ping", pattern}) == nil {
+			t.Errorf("%q is accepted", pattern)
+		}
+	}
+}
+
+func TestPatternsForSendersOwnTypesAreAccepted(t *testing.T) {
+	if err := CheckTypes([]string{
+		"*", "invoice.*", "*/create", "Merge Request Hook", "* Hook", "repo:push", "PAYMENT.CAPTURE.COMPLETED", "$pageview", "#Microsoft.Graph.Message",
+		"https://schemas.openid.net/secevent/risc/event-type/account-disabled", "Customer's order (new)", "Zahlung bestätigt", "v1.0 released",
+	}); err != nil {
+		t.Error(err)
+	}
+}
