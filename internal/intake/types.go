@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -20,32 +21,20 @@ func TypesMatching(patterns []string) Types {
 	return Types{&patterns}
 }
 
-// typeMistakes are the marks of other syntaxes in a pattern, each with what to write instead. Spaces alone are
-// no such mark, since GitLab has types such as "Push Hook".
-var typeMistakes = []struct {
-	mark   *regexp.Regexp
-	advice string
-}{
-	{regexp.MustCompile(`^$`), "it is empty"},
-	{regexp.MustCompile(`^\pZ|\pZ$|[\pC\x{FFFD}]|[^\PZ ]`), "it has a stray space or an invisible character"},
-	{regexp.MustCompile(`\{(env|file|vars|http)\.`), "placeholders are not replaced here, so write the types out, or use {$NAME} in a Caddyfile"},
-	{regexp.MustCompile(`^!`), "a pattern cannot exclude, so list the types that you want"},
-	{regexp.MustCompile(`[\\^]|\$$`), "it is not a regular expression, and only * is special"},
-	{regexp.MustCompile(`.#$`), "a comment needs a space before its #"},
-	{
-		regexp.MustCompile(`[,;|\[\]{}"\x60“”„]|^['‘’]|['‘’]$|\w[./]\S+ .*\w[./]\S`),
-		"give each pattern by itself, with only spaces between them, and write * for such punctuation in a type",
-	},
-}
+// strayMark finds what lists, quotations, placeholders, comments and regular expressions are written with,
+// and what cannot be seen. A space within a pattern passes, since GitLab has types such as "Push Hook",
+// unless it parts two names such as `invoice.paid`.
+var strayMark = regexp.MustCompile(`[,;|\[\]{}"\x60“”„\\^\pC\x{FFFD}]|[^\PZ ]|^[ !'‘’]|[ $#'‘’]$|\w[./]\S+ .*\w[./]\S+`)
 
 // CheckTypes refuses a pattern that was evidently meant as something else. It would match no event, and so
 // the gate would acknowledge and ignore the very events that it was meant to pass on.
 func CheckTypes(patterns []string) error {
 	for _, pattern := range patterns {
-		for _, mistake := range typeMistakes {
-			if mistake.mark.MatchString(pattern) {
-				return fmt.Errorf("types %q is not a plain pattern: %s", pattern, mistake.advice)
-			}
+		if pattern == "" {
+			return errors.New("types has an empty pattern")
+		} else if mark := strayMark.FindString(pattern); mark != "" {
+			return fmt.Errorf("types %q would match nothing, because of %q; patterns are plain text with only spaces between them, "+
+				"and no placeholders but a Caddyfile's {$NAME}; if a type really has such a mark, write * for it", pattern, mark)
 		}
 	}
 	return nil
