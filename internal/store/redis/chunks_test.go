@@ -3,6 +3,7 @@ package redis
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -174,6 +175,45 @@ func TestAFullRedisKeepsNoChunks(t *testing.T) {
 	if in := insertion("large", 1<<20, 0); !n.hasBody(n.add(in), in.Event.Request.Body) {
 		t.Error("the next event did not come back")
 	}
+}
+
+// A duplicate waits too, since the wait of its first copy may have failed.
+func TestALargeEventWaitsForDurabilityOnce(t *testing.T) {
+	t.Parallel()
+	for command, durability := range map[string]Durability{"wait": {Replicas: 1}, "waitaof": {Fsync: true}} {
+		t.Run(command, func(t *testing.T) {
+			t.Parallel()
+			server := testrig.StartRedis(t, "--appendfsync", "everysec", "--repl-diskless-sync-delay", "0")
+			n, client := open(t, Config{URL: server.URL(), Durability: &durability}), server.Client()
+			if durability.Replicas > 0 {
+				testrig.StartRedis(t, "--replicaof", "127.0.0.1", strconv.Itoa(server.Port))
+			} else if client.Do(t.Context(), "waitaof", 0, 0, 1).Err() != nil {
+				t.Skip("this Redis is older than 7.2")
+			}
+			testrig.Eventually(t, "a durable insertion", func() bool {
+				_, err := n.Insert(insertion("first", 10, 0))
+				return err == nil
+			})
+			for _, want := range []store.InsertResult{store.Stored, store.Exists} {
+				check(t, client.ConfigResetStat(t.Context()).Err())
+				inserted, err := n.Insert(insertion("large", chunkSize/2, 0))
+				waits := client.InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_"+command)
+				if inserted.Result != want || !strings.HasPrefix(waits, "calls=1,") {
+					t.Errorf("got %v and %v, want %v; the waits are %q", inserted.Result, err, want, waits)
+				}
+			}
+		})
+	}
+}
+
+func TestNothingIsUploadedToARedisThatIsNotDurable(t *testing.T) {
+	t.Parallel()
+	server := testrig.StartRedis(t)
+	n := uploads{open(t, Config{URL: server.URL(), Durability: &Durability{Replicas: 1}}), server.Client()}
+	if _, err := n.Insert(insertion("large", chunkSize/2, 0)); !errors.Is(err, store.ErrNotDurable) {
+		t.Fatalf("with no replica, the insertion gave %v", err)
+	}
+	n.expect("after the refusal", 0)
 }
 
 func TestWaitingForATurnEndsWhenRedisStalls(t *testing.T) {

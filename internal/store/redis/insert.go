@@ -60,7 +60,7 @@ func (g *Gate) Insert(in *store.Insertion) (store.Inserted, error) {
 	upload := store.NewToken()
 	op.pack(g.name, in, size, upload)
 	// Nothing is uploaded for an event that is a duplicate or does not fit, nor to a Redis that cannot take it.
-	if inserted, err := g.insert(op); err != nil || inserted.Result != notUploaded {
+	if inserted, err := g.rehearse(op); err != nil || inserted.Result != notUploaded {
 		return inserted, err
 	}
 	if err := g.upload(upload, in.Event.Request.Seal(), size); err != nil {
@@ -74,6 +74,26 @@ func (g *Gate) Insert(in *store.Insertion) (store.Inserted, error) {
 		return store.Inserted{}, errors.New("the Redis server lost part of a request during its upload")
 	}
 	return inserted, err
+}
+
+// rehearse runs an insertion whose chunks are still missing, and which therefore stores nothing. The answer
+// notUploaded promises nothing, so it waits for no replica or sync. Any other may acknowledge a duplicate, and does.
+func (g *Gate) rehearse(op *insertOp) (store.Inserted, error) {
+	if op.bestEffort {
+		return g.insert(op)
+	}
+	audit, err := g.durableSoon()
+	if err != nil {
+		return store.Inserted{}, err
+	}
+	if audit.waitForSync || g.store.durability.Replicas > 0 {
+		op.bestEffort = true
+		inserted, err := g.insert(op)
+		if op.bestEffort = false; err != nil || inserted.Result == notUploaded {
+			return inserted, err
+		}
+	}
+	return g.insert(op)
 }
 
 func countPending(placements []store.Placement) (count int) {
