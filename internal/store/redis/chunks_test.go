@@ -3,10 +3,12 @@ package redis
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -174,6 +176,32 @@ func TestAFullRedisKeepsNoChunks(t *testing.T) {
 	n.expect("after the refusal", 0)
 	if in := insertion("large", 1<<20, 0); !n.hasBody(n.add(in), in.Event.Request.Body) {
 		t.Error("the next event did not come back")
+	}
+}
+
+func TestARedisThatFillsUpAfterTheLastChunkKeepsNone(t *testing.T) {
+	t.Parallel()
+	server := testrig.StartRedis(t)
+	n := uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	n.store.slow.AddHook(afterChunk(func() { check(t, n.client.ConfigSet(t.Context(), "maxmemory", "1").Err()) }))
+	if _, err := n.Insert(insertion("large", chunkSize/2, 0)); !isFull(err) {
+		t.Fatalf("the insertion gave %v", err)
+	}
+	n.expect("after the refusal", 0)
+}
+
+// afterChunk is a hook that runs after each pipeline that has written a chunk.
+type afterChunk func()
+
+func (afterChunk) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (afterChunk) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+
+func (after afterChunk) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, commands []redis.Cmder) error {
+		if slices.ContainsFunc(commands, func(c redis.Cmder) bool { return c.Name() == "hset" }) {
+			defer after()
+		}
+		return next(ctx, commands)
 	}
 }
 

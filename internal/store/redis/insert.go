@@ -67,7 +67,8 @@ func (g *Gate) Insert(in *store.Insertion) (store.Inserted, error) {
 		return store.Inserted{}, err
 	}
 	inserted, err := g.insert(op)
-	if err == nil && inserted.Result != store.Stored {
+	// The chunks themselves may be what filled Redis, so they do not wait for a sweep.
+	if isFull(err) || err == nil && inserted.Result != store.Stored {
 		g.discard(upload)
 	}
 	if inserted.Result == notUploaded {
