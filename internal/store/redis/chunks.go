@@ -22,7 +22,7 @@ const (
 	chunksAtOnce = 8
 	// transfersAtOnce is how many requests of several chunks share the link. The others wait, so that the
 	// first are done early instead of all being late, and requests of one chunk still find room.
-	transfersAtOnce = 6
+	transfersAtOnce = 4
 	// slowestLink is the rate, in bytes a second, that chunks are given time for.
 	slowestLink = 2 << 20
 	// chunkTimeout counts from a chunk's turn, so a transfer lasts for as long as it makes progress.
