@@ -213,6 +213,42 @@ func (after afterChunk) ProcessPipelineHook(next redis.ProcessPipelineHook) redi
 	}
 }
 
+// This is what a restart or a failover can do to an upload.
+func TestAnEventWithAChunkMissingIsNotStored(t *testing.T) {
+	t.Parallel()
+	server := testrig.StartRedis(t)
+	n := uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	n.store.slow.AddHook(afterChunk(func() {
+		check(t, n.client.HDel(t.Context(), n.client.Keys(t.Context(), n.base+"c:*").Val()[0], "0").Err())
+	}))
+	if inserted, err := n.Insert(insertion("large", 2*chunkSize, 0)); err == nil || n.backlog().Pending > 0 {
+		t.Fatalf("the insertion gave %+v, %v", inserted, err)
+	}
+	n.expect("after the failure", 0)
+}
+
+func TestAnUploadThatMakesProgressIsNotSwept(t *testing.T) {
+	t.Parallel()
+	server := testrig.StartRedis(t)
+	n := uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	check(t, n.writeChunk(7, 0, []byte("first")))
+	longAgo := redis.Z{Member: string(tokenField(7)), Score: float64(time.Now().Add(-2 * time.Minute).Unix())}
+	check(t, n.client.ZAdd(t.Context(), n.base+"uploads", longAgo).Err())
+	check(t, n.writeChunk(7, 1, []byte("second")))
+	n.take(0)
+	n.expect("after a recent chunk", 1)
+}
+
+// Redis may have room again by the time of the chunk, which must not then go unlisted.
+func TestAFullRedisStillListsAnUpload(t *testing.T) {
+	t.Parallel()
+	server := testrig.StartRedis(t, "--maxmemory", "1")
+	n := uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	if err := n.writeChunk(7, 0, []byte("refused")); !isFull(err) || n.client.ZCard(t.Context(), n.base+"uploads").Val() != 1 {
+		t.Errorf("the upload is not listed, or its chunk was not refused: %v", err)
+	}
+}
+
 // A duplicate waits too, since the wait of its first copy may have failed.
 func TestALargeEventWaitsForDurabilityOnce(t *testing.T) {
 	t.Parallel()
