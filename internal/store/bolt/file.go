@@ -205,8 +205,11 @@ func createFile(path string, write func(draft string) error) error {
 	}
 	// Another process may have just made the file, or path may be a symbolic link to a volume that is
 	// not mounted. A rename would replace either, whereas a hard link fails and leaves it.
-	if err := os.Link(draft, path); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
+	if err := os.Link(draft, path); err != nil {
+		// The error need not say that the name is taken, since that process may also have deleted the draft.
+		if _, absent := os.Lstat(path); absent != nil {
+			return err
+		}
 	}
 	// Windows cannot sync a folder, so the error is ignored.
 	_ = syncFolder(path)

@@ -290,3 +290,16 @@ func TestReserveOfADrainedBacklogCountsAsFreeAndIsNotCopied(t *testing.T) {
 		return nil
 	}))
 }
+
+// A process that opens the file deletes every draft, including that of one which started at the same time.
+func TestCreatingYieldsToAProcessThatWasQuicker(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "webhook_gate.db")
+	must(t, createFile(path, func(draft string) error {
+		must(t, writeEmpty(draft))
+		must(t, createFile(path, writeEmpty))
+		return removeDrafts(path)
+	}))
+	if err := createFile(path+"2", func(string) error { return nil }); err == nil {
+		t.Error("with neither a draft nor a file, there is no error")
+	}
+}
