@@ -125,7 +125,9 @@ func (g *Gate) writeChunk(upload store.Token, position int, chunk []byte) error 
 	})
 }
 
-func (g *Gate) chunksKey(upload store.Token) string { return g.base + "c:" + string(tokenField(upload)) }
+func (g *Gate) chunksKey(upload store.Token) string {
+	return g.base + "c:" + string(tokenField(upload))
+}
 
 // cut removes up to n bytes from the front of parts, and copies them only if they span several.
 func cut(parts *[3][]byte, n int) []byte {
