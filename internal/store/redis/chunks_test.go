@@ -3,9 +3,12 @@ package redis
 import (
 	"bytes"
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -54,6 +57,14 @@ func TestLargeEventsShareASlowLink(t *testing.T) {
 		}
 		transfers.Wait()
 		t.Logf("round %d took %v", round, time.Since(began))
+	}
+}
+
+// An insertion follows its own upload, and so can be behind one chunk of every other transfer.
+func TestAnInsertionHasTimeOnTheSlowestDocumentedLink(t *testing.T) {
+	const bytesASecond = 1e6
+	if delay := (transfersAtOnce - 1) * chunkSize * time.Second / bytesASecond; delay >= quickTimeout {
+		t.Errorf("the other transfers can delay it by %v, and its deadline is %v", delay, quickTimeout)
 	}
 }
 
@@ -174,6 +185,107 @@ func TestAFullRedisKeepsNoChunks(t *testing.T) {
 	if in := insertion("large", 1<<20, 0); !n.hasBody(n.add(in), in.Event.Request.Body) {
 		t.Error("the next event did not come back")
 	}
+}
+
+func TestARedisThatFillsUpAfterTheLastChunkKeepsNone(t *testing.T) {
+	t.Parallel()
+	server := testrig.StartRedis(t)
+	n := uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	n.store.slow.AddHook(afterChunk(func() { check(t, n.client.ConfigSet(t.Context(), "maxmemory", "1").Err()) }))
+	if _, err := n.Insert(insertion("large", chunkSize/2, 0)); !isFull(err) {
+		t.Fatalf("the insertion gave %v", err)
+	}
+	n.expect("after the refusal", 0)
+}
+
+// afterChunk is a hook that runs after each pipeline that has written a chunk.
+type afterChunk func()
+
+func (afterChunk) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (afterChunk) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+
+func (after afterChunk) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, commands []redis.Cmder) error {
+		if slices.ContainsFunc(commands, func(c redis.Cmder) bool { return c.Name() == "hset" }) {
+			defer after()
+		}
+		return next(ctx, commands)
+	}
+}
+
+// This is what a restart or a failover can do to an upload.
+func TestAnEventWithAChunkMissingIsNotStored(t *testing.T) {
+	t.Parallel()
+	server := testrig.StartRedis(t)
+	n := uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	n.store.slow.AddHook(afterChunk(func() {
+		check(t, n.client.HDel(t.Context(), n.client.Keys(t.Context(), n.base+"c:*").Val()[0], "0").Err())
+	}))
+	if inserted, err := n.Insert(insertion("large", 2*chunkSize, 0)); err == nil || n.backlog().Pending > 0 {
+		t.Fatalf("the insertion gave %+v, %v", inserted, err)
+	}
+	n.expect("after the failure", 0)
+}
+
+func TestAnUploadThatMakesProgressIsNotSwept(t *testing.T) {
+	t.Parallel()
+	server := testrig.StartRedis(t)
+	n := uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	check(t, n.writeChunk(7, 0, []byte("first")))
+	longAgo := redis.Z{Member: string(tokenField(7)), Score: float64(time.Now().Add(-2 * time.Minute).Unix())}
+	check(t, n.client.ZAdd(t.Context(), n.base+"uploads", longAgo).Err())
+	check(t, n.writeChunk(7, 1, []byte("second")))
+	n.take(0)
+	n.expect("after a recent chunk", 1)
+}
+
+// Redis may have room again by the time of the chunk, which must not then go unlisted.
+func TestAFullRedisStillListsAnUpload(t *testing.T) {
+	t.Parallel()
+	server := testrig.StartRedis(t, "--maxmemory", "1")
+	n := uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	if err := n.writeChunk(7, 0, []byte("refused")); !isFull(err) || n.client.ZCard(t.Context(), n.base+"uploads").Val() != 1 {
+		t.Errorf("the upload is not listed, or its chunk was not refused: %v", err)
+	}
+}
+
+// A duplicate waits too, since the wait of its first copy may have failed.
+func TestALargeEventWaitsForDurabilityOnce(t *testing.T) {
+	t.Parallel()
+	for command, durability := range map[string]Durability{"wait": {Replicas: 1}, "waitaof": {Fsync: true}} {
+		t.Run(command, func(t *testing.T) {
+			t.Parallel()
+			server := testrig.StartRedis(t, "--appendfsync", "everysec", "--repl-diskless-sync-delay", "0")
+			n, client := open(t, Config{URL: server.URL(), Durability: &durability}), server.Client()
+			if durability.Replicas > 0 {
+				testrig.StartRedis(t, "--replicaof", "127.0.0.1", strconv.Itoa(server.Port))
+			} else if client.Do(t.Context(), "waitaof", 0, 0, 1).Err() != nil {
+				t.Skip("this Redis is older than 7.2")
+			}
+			testrig.Eventually(t, "a durable insertion", func() bool {
+				_, err := n.Insert(insertion("first", 10, 0))
+				return err == nil
+			})
+			for _, want := range []store.InsertResult{store.Stored, store.Exists} {
+				check(t, client.ConfigResetStat(t.Context()).Err())
+				inserted, err := n.Insert(insertion("large", chunkSize/2, 0))
+				waits := client.InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_"+command)
+				if inserted.Result != want || !strings.HasPrefix(waits, "calls=1,") {
+					t.Errorf("got %v and %v, want %v; the waits are %q", inserted.Result, err, want, waits)
+				}
+			}
+		})
+	}
+}
+
+func TestNothingIsUploadedToARedisThatIsNotDurable(t *testing.T) {
+	t.Parallel()
+	server := testrig.StartRedis(t)
+	n := uploads{open(t, Config{URL: server.URL(), Durability: &Durability{Replicas: 1}}), server.Client()}
+	if _, err := n.Insert(insertion("large", chunkSize/2, 0)); !errors.Is(err, store.ErrNotDurable) {
+		t.Fatalf("with no replica, the insertion gave %v", err)
+	}
+	n.expect("after the refusal", 0)
 }
 
 func TestWaitingForATurnEndsWhenRedisStalls(t *testing.T) {

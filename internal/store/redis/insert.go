@@ -60,20 +60,41 @@ func (g *Gate) Insert(in *store.Insertion) (store.Inserted, error) {
 	upload := store.NewToken()
 	op.pack(g.name, in, size, upload)
 	// Nothing is uploaded for an event that is a duplicate or does not fit, nor to a Redis that cannot take it.
-	if inserted, err := g.insert(op); err != nil || inserted.Result != notUploaded {
+	if inserted, err := g.rehearse(op); err != nil || inserted.Result != notUploaded {
 		return inserted, err
 	}
 	if err := g.upload(upload, in.Event.Request.Seal(), size); err != nil {
 		return store.Inserted{}, err
 	}
 	inserted, err := g.insert(op)
-	if err == nil && inserted.Result != store.Stored {
+	// The chunks themselves may be what filled Redis, so they do not wait for a sweep.
+	if isFull(err) || err == nil && inserted.Result != store.Stored {
 		g.discard(upload)
 	}
 	if inserted.Result == notUploaded {
 		return store.Inserted{}, errors.New("the Redis server lost part of a request during its upload")
 	}
 	return inserted, err
+}
+
+// rehearse runs an insertion whose chunks are still missing, and which therefore stores nothing. The answer
+// notUploaded promises nothing, so it waits for no replica or sync. Any other may acknowledge a duplicate, and does.
+func (g *Gate) rehearse(op *insertOp) (store.Inserted, error) {
+	if op.bestEffort {
+		return g.insert(op)
+	}
+	audit, err := g.durableSoon()
+	if err != nil {
+		return store.Inserted{}, err
+	}
+	if audit.waitForSync || g.store.durability.Replicas > 0 {
+		op.bestEffort = true
+		inserted, err := g.insert(op)
+		if op.bestEffort = false; err != nil || inserted.Result == notUploaded {
+			return inserted, err
+		}
+	}
+	return g.insert(op)
 }
 
 func countPending(placements []store.Placement) (count int) {
