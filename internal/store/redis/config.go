@@ -177,8 +177,10 @@ func (c *Config) direct(address string, target *Target) error {
 			&o.DialTimeout, &o.ReadTimeout, &o.WriteTimeout, &o.PoolSize, &o.PipelinePoolSize,
 			&o.Protocol, &o.DialerRetries, &o.ContextTimeoutEnabled, &o.DisableIdentity, &o.OnConnect,
 		})
-		o.MaintNotificationsConfig = noMaintenanceNotices()
-		return redis.NewClient(&o)
+		o.MaintNotificationsConfig, o.MinRetryBackoff = noMaintenanceNotices(), shortBackoff
+		client := redis.NewClient(&o)
+		t.watch(client)
+		return client
 	}
 	return c.secure(options.TLSConfig)
 }
@@ -205,7 +207,9 @@ func (c *Config) viaSentinel(address string, target *Target) error {
 		// one fails before the dial's time is up. So a dial gets the time of several Sentinels. Idle
 		// connections would be dialled in the background, and read o while it is changed below.
 		o.DialTimeout, o.MinIdleConns, o.PipelineMinIdleConns = 4*sentinelTimeout, 0, 0
+		o.MinRetryBackoff = shortBackoff
 		client := redis.NewFailoverClient(&o)
+		t.watch(client)
 		// The library has no separate timeouts for Sentinels. But it has copied the master's settings by
 		// this point, and reads o again only to connect to a Sentinel, so these apply to Sentinels alone.
 		o.DialTimeout, o.ReadTimeout, o.WriteTimeout, o.MaxRetries = sentinelTimeout, sentinelTimeout, sentinelTimeout, -1
@@ -228,7 +232,9 @@ func (c *Config) viaCluster(address string, target *Target) error {
 		})
 		o.MaintNotificationsConfig = noMaintenanceNotices()
 		o.ReadOnly, o.RouteByLatency, o.RouteRandomly, o.ClusterSlots = false, false, false, t.slots
-		return redis.NewClusterClient(&o)
+		client := redis.NewClusterClient(&o)
+		client.OnNewNode(t.watch)
+		return client
 	}
 	return c.secure(options.TLSConfig)
 }

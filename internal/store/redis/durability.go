@@ -12,7 +12,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/webhookgate/caddy-webhookgate/internal/sleep"
 	"github.com/webhookgate/caddy-webhookgate/internal/store"
 )
 
@@ -164,25 +163,6 @@ func (g *Gate) runDurably(ctx context.Context, client redis.UniversalClient, scr
 		return err
 	})
 	return replies, err
-}
-
-// followMaster makes a call that addresses the gate's master directly. If the gate's keys have moved to
-// another server, it tries again until ctx ends.
-func (g *Gate) followMaster(ctx context.Context, client redis.UniversalClient, call func() error) error {
-	for {
-		err := g.persist(ctx, call)
-		if err == nil {
-			return nil
-		}
-		refreshRoutes(ctx, client)
-		refreshRoutes(ctx, g.store.quick)
-		if _, moved := redis.IsMovedError(err); !moved && !errors.Is(err, errServerChanged) {
-			return err
-		}
-		if !sleep.For(10*time.Millisecond, ctx.Done()) {
-			return err
-		}
-	}
 }
 
 var errServerChanged = errors.New("the Redis server changed during a write")

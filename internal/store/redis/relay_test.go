@@ -20,6 +20,8 @@ type relay struct {
 	// The bytes around holdAt, and all that follow them, pass only once held is closed.
 	holdAt string
 	held   chan struct{}
+	// Raising era ends the connections that exist, but each only when it is next used.
+	era atomic.Int64
 }
 
 // wire is one direction of a relay. It is free again once the bytes that it has accepted have passed.
@@ -55,10 +57,10 @@ func (r *relay) start(t *testing.T, target string) string {
 
 func (r *relay) copy(to, from net.Conn, w *wire) {
 	defer to.Close()
-	buffer := make([]byte, 64<<10)
+	buffer, era := make([]byte, 64<<10), r.era.Load()
 	for {
 		n, err := from.Read(buffer)
-		if err != nil {
+		if err != nil || r.era.Load() != era {
 			return
 		}
 		passing := buffer[:n]

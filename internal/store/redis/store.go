@@ -236,42 +236,5 @@ func (g *Gate) persist(ctx context.Context, call func() error) error {
 	return err
 }
 
-// refreshRoutes makes a Cluster client look for the new master now. Left alone, it does so
-// only when a node redirects it, which a dead node never does.
-func refreshRoutes(ctx context.Context, client redis.UniversalClient) {
-	if cluster, ok := client.(*redis.ClusterClient); ok {
-		cluster.ReloadState(ctx)
-	}
-}
-
-// master returns a client of the one server that holds key.
-func master(ctx context.Context, client redis.UniversalClient, key string) (*redis.Client, error) {
-	if cluster, ok := client.(*redis.ClusterClient); ok {
-		return cluster.MasterForKey(ctx, key)
-	}
-	return client.(*redis.Client), nil
-}
-
-// probeLua fails only on a replica. A master that refuses writes for another reason can still be read.
-const probeLua = `local reply = redis.pcall('DEL', KEYS[1])
-return type(reply) == 'table' and string.find(reply.err, 'READONLY') and reply or 0`
-
-// probeMaster starts a pipeline of reads, and returns a function that tells whether they reached a replica.
-// After a failover behind one address, a connection may still lead to the old master, which answers
-// reads for ever. The client drops it, and tries again, only if a pipeline's first reply is READONLY. A
-// Cluster client needs none of this, since it addresses each node by itself.
-func (s *Store) probeMaster(ctx context.Context, pipe redis.Pipeliner) func() error {
-	if _, cluster := s.quick.(*redis.ClusterClient); cluster {
-		return func() error { return nil }
-	}
-	probe := pipe.Eval(ctx, probeLua, []string{s.prefix + ":absent"})
-	return func() error {
-		if redis.IsReadOnlyError(probe.Err()) {
-			return probe.Err()
-		}
-		return nil
-	}
-}
-
 // wholeSeconds rounds up, so that an id is never remembered for less time than was asked.
 func wholeSeconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
