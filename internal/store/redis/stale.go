@@ -19,7 +19,6 @@ const shortBackoff = time.Millisecond
 // leading to the old master. The client drops such a connection and tries another, but only three times, and
 // a burst may have left dozens. So a call goes on until it has been tried on a new connection.
 type outlastStale struct {
-	dials atomic.Int64
 	// pool is the most connections that a call can meet.
 	pool int
 }
@@ -27,10 +26,18 @@ type outlastStale struct {
 // watch adds the hook to a client of one server.
 func (t tuning) watch(client *redis.Client) { client.AddHook(&outlastStale{pool: t.poolSize}) }
 
-func (o *outlastStale) DialHook(next redis.DialHook) redis.DialHook {
+// dialError marks a failure to connect. A TLS handshake that is cut off would otherwise look like a stale connection.
+type dialError struct{ error }
+
+func (e dialError) Unwrap() error { return e.error }
+
+func (*outlastStale) DialHook(next redis.DialHook) redis.DialHook {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		o.dials.Add(1)
-		return next(ctx, network, address)
+		conn, err := next(ctx, network, address)
+		if err != nil {
+			return nil, dialError{err}
+		}
+		return conn, nil
 	}
 }
 
@@ -47,19 +54,25 @@ func (o *outlastStale) ProcessPipelineHook(next redis.ProcessPipelineHook) redis
 }
 
 func (o *outlastStale) repeat(ctx context.Context, call func(context.Context) error) error {
-	// A call within a call is the greeting on a new connection, which is not stale if it fails.
-	if ctx.Value(o) != nil {
+	// A call within a call is the greeting on a new connection, which is not stale if it fails. Only its own
+	// greeting ends a call's tries, since another call may dial while this one is failing on an old connection.
+	if greeted, within := ctx.Value(o).(*atomic.Bool); within {
+		greeted.Store(true)
 		return call(ctx)
 	}
-	ctx, before := context.WithValue(ctx, o, true), o.dials.Load()
+	greeted := new(atomic.Bool)
+	ctx = context.WithValue(ctx, o, greeted)
 	err := call(ctx)
-	for tries := 0; err != nil && tries < o.pool && showsStale(err) && o.dials.Load() == before; tries++ {
+	for tries := 0; err != nil && tries < o.pool && showsStale(err) && !greeted.Load(); tries++ {
 		err = call(ctx)
 	}
 	return err
 }
 
 func showsStale(err error) bool {
+	if _, dialling := errors.AsType[dialError](err); dialling {
+		return false
+	}
 	netErr, _ := errors.AsType[*net.OpError](err)
-	return redis.IsReadOnlyError(err) || errors.Is(err, io.EOF) || netErr != nil && netErr.Op != "dial" && !netErr.Timeout()
+	return redis.IsReadOnlyError(err) || errors.Is(err, io.EOF) || netErr != nil && !netErr.Timeout()
 }

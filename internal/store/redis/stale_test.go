@@ -2,7 +2,11 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -67,5 +71,72 @@ func (c *commandCount) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, command redis.Cmder) error {
 		c.Add(1)
 		return next(ctx, command)
+	}
+}
+
+// together queues large events all at once, each of which takes a connection of its own.
+func (n node) together(prefix string, count int) {
+	var senders sync.WaitGroup
+	for i := range count {
+		in := insertion(fmt.Sprint(prefix, i), chunkSize/2, 0)
+		senders.Go(func() {
+			if _, err := n.Insert(in); err != nil {
+				n.t.Errorf("%s: %v", in.Event.ID, err)
+			}
+		})
+	}
+	senders.Wait()
+}
+
+// Under TLS, the client cannot see that an idle connection has ended. One call's new connection says nothing of
+// those that the others meet.
+func TestSendersWhoComeTogetherAfterARestartLoseNoEvent(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts a dozen servers")
+	}
+	t.Parallel()
+	for _, topology := range testrig.Topologies {
+		t.Run(string(topology), func(t *testing.T) {
+			certificates := testrig.NewCertificates(t)
+			fleet := testrig.StartFleet(t, testrig.FleetOptions{Topology: topology, TLS: certificates})
+			n := open(t, Config{
+				URL: fleet.URL(nil, nil), Cluster: topology == testrig.Cluster, Durability: &Durability{Fsync: true},
+				CAFile: certificates.CAFile, CertFile: certificates.CertFile, KeyFile: certificates.KeyFile,
+			})
+			n.add(insertion("first", 10, 0))
+			for round := range 3 {
+				n.together(fmt.Sprint("burst ", round, " "), 16)
+				server := fleet.Master(n.name)
+				server.Kill()
+				server.Restart()
+				fleet.Settle()
+				n.together(fmt.Sprint("after ", round, " "), 16)
+			}
+		})
+	}
+}
+
+func TestACallGoesOnThoughAnotherHasDialled(t *testing.T) {
+	hook, tries := &outlastStale{pool: 8}, 0
+	dial := hook.DialHook(func(context.Context, string, string) (net.Conn, error) { return new(net.TCPConn), nil })
+	check(t, hook.repeat(t.Context(), func(context.Context) error {
+		if tries++; tries == 3 {
+			return nil
+		}
+		check(t, hook.repeat(t.Context(), func(other context.Context) error {
+			_, err := dial(other, "tcp", "")
+			return errors.Join(err, hook.repeat(other, func(context.Context) error { return nil }))
+		}))
+		return io.EOF
+	}))
+}
+
+// A handshake that is cut off ends in the same errors as a stale connection, and before any greeting.
+func TestAHandshakeThatEndsIsNotTakenForStale(t *testing.T) {
+	t.Parallel()
+	address := new(relay).start(t, testrig.Addr(testrig.FreePort(t)))
+	n := open(t, Config{URL: strings.Replace(address, "redis:", "rediss:", 1)})
+	if err := n.store.quick.Ping(t.Context()).Err(); err == nil || showsStale(err) {
+		t.Errorf("the call gave %v", err)
 	}
 }
