@@ -1,8 +1,13 @@
 package e2e
 
 import (
+	"fmt"
 	"maps"
+	"net/http"
+	"os/exec"
+	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -94,5 +99,36 @@ func TestAMovedEventIsNotCalledDeliveredWhileAnotherQueueKeepsIt(t *testing.T) {
 			"evt_2 analytics": "delivered", "evt_2 audit": "pending", "evt_2 billing": "pending",
 		})
 		o.mentions(o.run(0, "show", "evt_1", "--gate", "shop"), "Queue billing: moved")
+
+		file := filepath.Join(t.TempDir(), "webhooks.backup")
+		o.run(0, "backup", file)
+		o.restartOn(otherKindOf(t, o.store), routes)
+		o.run(0, "restore", file)
+		o.mentions(o.run(0, "show", "evt_1", "--gate", "shop"), "Queue analytics: delivered", "Queue billing: moved")
+		o.mentions(o.run(0, "show", "evt_2", "--gate", "shop"), "Queue analytics: delivered")
 	})
+}
+
+// A full disk records that a delivery has finished, but not the receiver's answer.
+func TestAnEventDeliveredOnAFullDiskIsNotCalledMoved(t *testing.T) {
+	t.Parallel()
+	o := startOperated(t, testrig.EmbeddedStore(t), operatedQueues("audit\n"+quickBackoff, "billing"))
+	o.run(0, "pause", "--queue", "audit")
+	o.run(0, "pause", "--queue", "billing")
+	outputOf(t, exec.Command(testrig.Program(t, "prlimit"), "--fsize=5000000", "--pid", strconv.Itoa(o.PID())))
+	body, queued := fmt.Appendf(nil, `{"filler":%q}`, strings.Repeat("x", 3000)), int64(0)
+	for o.Sender.Send(o.URL("/shop"), fmt.Sprint("evt_", queued), body).Status == http.StatusOK {
+		queued++
+	}
+	// The records of these failures use up what room is left.
+	o.Receiver.Handle(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, strings.Repeat("a stack trace ", 50), http.StatusInternalServerError)
+	})
+	o.run(0, "resume", "--queue", "audit")
+	o.Receiver.WaitFor(8 * int(queued))
+	o.run(0, "pause", "--queue", "audit")
+	o.Receiver.Respond(http.StatusOK)
+	o.run(0, "resume", "--queue", "billing")
+	testrig.Eventually(t, "the delivery", func() bool { return !strings.Contains(o.run(0, "show", "evt_0"), "Queue billing: pending") })
+	o.mentions(o.run(0, "show", "evt_0"), "Queue billing: delivered")
 }

@@ -149,15 +149,19 @@ func movable(e *store.Entry, now time.Time) error {
 	return nil
 }
 
-// HandedOn reports whether a delivery went to another gate before its own receiver had accepted it.
-func HandedOn(e *store.Entry) bool { return e.State == store.Finished && len(e.History) == 0 }
+// HandedOn reports whether a delivery went to another gate before its own receiver had accepted it. An empty
+// history would not show that by itself, since a full disk leaves out the record of a success.
+func HandedOn(e *store.Entry) bool {
+	return e.State == store.Finished && !e.Due.IsZero() && len(e.History) == 0
+}
 
 // finished returns what stays of a delivery that has been handed on, while another queue keeps its
 // event. Without it, a copy from the sender would give this queue the event again.
 func finished(e *store.Entry, now time.Time) *store.Delivery {
 	to := &store.Delivery{Version: store.NewToken(), State: store.Finished, Since: now, Group: e.Group, Attempts: e.Attempts, Replays: e.Replays}
-	if !undelivered(e) {
-		// The receiver's answer is what tells this from a delivery that was handed on instead.
+	if undelivered(e) || HandedOn(e) {
+		to.Due = now
+	} else {
 		to.History = e.History
 		enter(to, store.Finished, now)
 	}

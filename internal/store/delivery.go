@@ -76,7 +76,8 @@ type Delivery struct {
 	// Since is when the delivery entered its state. In a new event's deliveries it is zero, which stands
 	// for the event's arrival, and which a store reports as that.
 	Since time.Time
-	// Due is when a pending delivery may be taken, or when a delivered one expires.
+	// Due is when a pending delivery may be taken, or when a delivered one expires. In a finished one, it
+	// is when the delivery was handed on, if its receiver had not accepted it.
 	Due   time.Time
 	Lane  Lane
 	Group Group
