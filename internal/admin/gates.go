@@ -12,10 +12,18 @@ func (s *Service) configured(name string) []Gate {
 	return gates
 }
 
+// configuredGate returns nil unless the configuration has the gate.
+func (s *Service) configuredGate(name string) *Gate {
+	if i := slices.IndexFunc(s.Gates, func(g Gate) bool { return g.Name == name }); i >= 0 {
+		return &s.Gates[i]
+	}
+	return nil
+}
+
 // configuredQueues returns the queues that the configuration gives a gate.
 func (s *Service) configuredQueues(gate string) []Queue {
-	if i := slices.IndexFunc(s.Gates, func(g Gate) bool { return g.Name == gate }); i >= 0 {
-		return s.Gates[i].Queues
+	if g := s.configuredGate(gate); g != nil {
+		return g.Queues
 	}
 	return nil
 }
@@ -32,7 +40,7 @@ func (s *Service) scope(name, queue string) ([]Gate, error) {
 		}
 		gates = s.configured("")
 		for _, name := range stored {
-			if !slices.ContainsFunc(s.Gates, func(g Gate) bool { return g.Name == name }) {
+			if s.configuredGate(name) == nil {
 				gates = append(gates, Gate{Name: name, removed: true})
 			}
 		}

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/webhookgate/caddy-webhookgate/internal/history"
@@ -21,10 +20,8 @@ func (s *Service) History(gate string) *history.History {
 
 // ownHistory returns nil unless this node can write the gate's history.
 func (s *Service) ownHistory(gate string) *history.History {
-	for i := range s.Gates {
-		if s.Gates[i].Name == gate {
-			return s.Gates[i].History
-		}
+	if g := s.configuredGate(gate); g != nil {
+		return g.History
 	}
 	if s.RemovedHistory == nil {
 		return nil
@@ -38,7 +35,7 @@ type notebook struct{ history *history.History }
 // notebook continues the history of a removed gate, where an event that left without a note could pass for
 // delivered. It starts none, since the gate may have had history_size off.
 func (s *Service) notebook(gate string) notebook {
-	if !slices.ContainsFunc(s.Gates, func(g Gate) bool { return g.Name == gate }) {
+	if s.configuredGate(gate) == nil {
 		if blocks, _, err := s.Store.Gate(gate).ListBlocks(0, 1); err == nil && len(blocks) == 0 {
 			return notebook{}
 		}

@@ -48,27 +48,26 @@ func WatchClose(conn net.Conn) net.Conn {
 type watchedConn struct {
 	*net.TCPConn
 
-	mu           sync.Mutex
-	owes, closed bool
+	mu     sync.Mutex
+	closed bool
 }
 
 func (c *watchedConn) owe() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.owes && !c.closed {
-		c.owes = true
-		owing.Store(c, nil)
+	if !c.closed {
+		owing.LoadOrStore(c, nil)
 	}
 }
 
 func (c *watchedConn) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.owes {
+	if _, owes := owing.Load(c); owes {
 		lingerNow(c.TCPConn)
 		owing.Delete(c)
 	}
-	c.owes, c.closed = false, true
+	c.closed = true
 	return c.TCPConn.Close()
 }
 

@@ -44,7 +44,8 @@ func WatchProxies(handlers iter.Seq[caddyhttp.MiddlewareHandler], withSecrets bo
 		}
 		switch transport := proxy.Transport.(type) {
 		case *reverseproxy.HTTPTransport:
-			if proxy.Transport = (watchedHTTP{transport}); !inUse {
+			proxy.Transport = watchedHTTP{transport}
+			if !inUse {
 				watchCloses(transport.Transport)
 			}
 		case *fastcgi.Transport:

@@ -99,6 +99,10 @@ type uploads struct {
 	client *redis.Client
 }
 
+func openUploads(t *testing.T, server *testrig.Redis) uploads {
+	return uploads{open(t, Config{URL: server.URL()}), server.Client()}
+}
+
 func (u uploads) expect(when string, want int) {
 	u.t.Helper()
 	if got := u.client.Keys(u.t.Context(), u.base+"c:*").Val(); len(got) != want {
@@ -117,8 +121,7 @@ func (u uploads) sweepLater() {
 
 func TestChunksLastOnlyAsLongAsTheirEvent(t *testing.T) {
 	t.Parallel()
-	server := testrig.StartRedis(t)
-	n := uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	n := openUploads(t, testrig.StartRedis(t))
 	kept := insertion("kept", 3*chunkSize, 0)
 	seq := n.add(kept)
 	for _, size := range []int{chunkSize / 2, 3 * chunkSize} {
@@ -158,7 +161,7 @@ func TestAnUploadIsListedBeforeAndAfterItsChunk(t *testing.T) {
 	t.Parallel()
 	server := testrig.StartRedis(t)
 	link := &relay{holdAt: "the end of the chunk", held: make(chan struct{})}
-	slow, n := open(t, Config{URL: link.start(t, server.Addr())}), uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	slow, n := open(t, Config{URL: link.start(t, server.Addr())}), openUploads(t, server)
 	check(t, n.requireClock())
 	written := make(chan error)
 	go func() { written <- slow.writeChunk(7, 0, append(make([]byte, 100_000), link.holdAt...)) }()
@@ -175,8 +178,7 @@ func TestAnUploadIsListedBeforeAndAfterItsChunk(t *testing.T) {
 
 func TestAFullRedisKeepsNoChunks(t *testing.T) {
 	t.Parallel()
-	server := testrig.StartRedis(t, "--maxmemory", "8mb")
-	n := uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	n := openUploads(t, testrig.StartRedis(t, "--maxmemory", "8mb"))
 	if _, err := n.Insert(insertion("huge", 16<<20, 0)); !isFull(err) {
 		t.Fatalf("an event that is larger than Redis's memory gave %v", err)
 	}
@@ -188,8 +190,7 @@ func TestAFullRedisKeepsNoChunks(t *testing.T) {
 
 func TestARedisThatFillsUpAfterTheLastChunkKeepsNone(t *testing.T) {
 	t.Parallel()
-	server := testrig.StartRedis(t)
-	n := uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	n := openUploads(t, testrig.StartRedis(t))
 	n.store.slow.AddHook(afterChunk(func() { check(t, n.client.ConfigSet(t.Context(), "maxmemory", "1").Err()) }))
 	if _, err := n.Insert(insertion("large", chunkSize/2, 0)); !isFull(err) {
 		t.Fatalf("the insertion gave %v", err)
@@ -215,8 +216,7 @@ func (after afterChunk) ProcessPipelineHook(next redis.ProcessPipelineHook) redi
 // This is what a restart or a failover can do to an upload.
 func TestAnEventWithAChunkMissingIsNotStored(t *testing.T) {
 	t.Parallel()
-	server := testrig.StartRedis(t)
-	n := uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	n := openUploads(t, testrig.StartRedis(t))
 	n.store.slow.AddHook(afterChunk(func() {
 		check(t, n.client.HDel(t.Context(), n.client.Keys(t.Context(), n.base+"c:*").Val()[0], "0").Err())
 	}))
@@ -228,8 +228,7 @@ func TestAnEventWithAChunkMissingIsNotStored(t *testing.T) {
 
 func TestAnUploadThatMakesProgressIsNotSwept(t *testing.T) {
 	t.Parallel()
-	server := testrig.StartRedis(t)
-	n := uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	n := openUploads(t, testrig.StartRedis(t))
 	check(t, n.writeChunk(7, 0, []byte("first")))
 	longAgo := redis.Z{Member: string(tokenField(7)), Score: float64(time.Now().Add(-2 * time.Minute).Unix())}
 	check(t, n.client.ZAdd(t.Context(), n.base+"uploads", longAgo).Err())
@@ -241,8 +240,7 @@ func TestAnUploadThatMakesProgressIsNotSwept(t *testing.T) {
 // Redis may have room again by the time of the chunk, which must not then go unlisted.
 func TestAFullRedisStillListsAnUpload(t *testing.T) {
 	t.Parallel()
-	server := testrig.StartRedis(t, "--maxmemory", "1")
-	n := uploads{open(t, Config{URL: server.URL()}), server.Client()}
+	n := openUploads(t, testrig.StartRedis(t, "--maxmemory", "1"))
 	if err := n.writeChunk(7, 0, []byte("refused")); !isFull(err) || n.client.ZCard(t.Context(), n.base+"uploads").Val() != 1 {
 		t.Errorf("the upload is not listed, or its chunk was not refused: %v", err)
 	}

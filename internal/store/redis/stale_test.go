@@ -30,15 +30,7 @@ func TestStaleConnectionsFromABurstCostNoEvent(t *testing.T) {
 			t.Parallel()
 			old, address := testrig.StartRedis(t), new(relay)
 			n := open(t, Config{URL: address.start(t, old.Addr())})
-			var burst sync.WaitGroup
-			for i := range 32 {
-				burst.Go(func() {
-					if _, err := n.Insert(insertion(fmt.Sprint(i), chunkSize/2, 0)); err != nil {
-						t.Error(err)
-					}
-				})
-			}
-			burst.Wait()
+			n.together("burst ", 32)
 			spoil(t, address, old)
 			if in := insertion("after", chunkSize/2, 0); !n.hasBody(n.add(in), in.Event.Request.Body) {
 				t.Error("the event did not come back")
